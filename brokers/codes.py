@@ -1,0 +1,108 @@
+"""The numbers that stand for actions, journal entries and reasons, since compiled code cannot pass text.
+
+Stored accounts hold these numbers: add to them, and never renumber.
+"""
+
+# What a decision asks for.
+HOLD = 0
+BUY = 1
+SELL = 2
+TARGET = 3
+WEIGHT = 4
+BUY_AND_REINVEST = 5
+
+ACTIONS = {
+    HOLD: "hold",
+    BUY: "buy",
+    SELL: "sell",
+    TARGET: "target",
+    WEIGHT: "weight",
+    BUY_AND_REINVEST: "buy",
+}
+
+BUYING = 1
+SELLING = -1
+
+SIDES = {BUYING: "buy", SELLING: "sell", 0: ""}
+
+# What a journal entry records.
+PLACED = 0
+FILLED = 1
+CUT = 2
+WAITING = 3
+CANCELLED = 4
+VETOED = 5
+LIMITED = 6
+ADJUSTED = 7
+DIVIDEND = 8
+SPLIT = 9
+
+EVENTS = {
+    PLACED: "placed",
+    FILLED: "filled",
+    CUT: "cut",
+    WAITING: "waiting",
+    CANCELLED: "cancelled",
+    VETOED: "not placed",
+    LIMITED: "limited",
+    ADJUSTED: "adjusted",
+    DIVIDEND: "dividend",
+    SPLIT: "split",
+}
+
+# Why.
+NO_REASON = 0
+DECISION = 1
+RETRY = 2
+REMAINDER = 3
+REINVESTMENT = 4
+STOP_LOSS = 5
+TRAILING_STOP = 6
+TAKE_PROFIT = 7
+BREAKER = 8
+COOLDOWN = 9
+WEIGHT_CAP = 10
+VOLATILITY_TARGET = 11
+VOLUME_CAP = 12
+NO_CASH = 13
+TOO_SMALL = 14
+INSIDE_BAND = 15
+HALTED = 16
+LOCKED = 17
+MISSED = 18
+MISSED_TWICE = 19
+OPPOSITE = 20
+REPLACED = 21
+EX_DATE = 22
+CASH_IN_LIEU = 23
+PAUSED = 24
+FLATTEN = 25
+
+REASONS = {
+    NO_REASON: "",
+    DECISION: "decision",
+    RETRY: "second try at a missed limit",
+    REMAINDER: "remainder after the volume cap",
+    REINVESTMENT: "dividend reinvested",
+    STOP_LOSS: "stop-loss",
+    TRAILING_STOP: "trailing stop",
+    TAKE_PROFIT: "take-profit",
+    BREAKER: "drawdown breaker",
+    COOLDOWN: "cooldown",
+    WEIGHT_CAP: "cap per symbol",
+    VOLATILITY_TARGET: "volatility target",
+    VOLUME_CAP: "cap on share of volume",
+    NO_CASH: "not enough cash",
+    TOO_SMALL: "less than the smallest order",
+    INSIDE_BAND: "inside the rebalancing band",
+    HALTED: "trading halted",
+    LOCKED: "locked at the price limit",
+    MISSED: "limit not reached",
+    MISSED_TWICE: "limit missed twice",
+    OPPOSITE: "opposite decision",
+    REPLACED: "replaced by a later decision",
+    EX_DATE: "dividend or split",
+    CASH_IN_LIEU: "cash for a fraction of a share after a split",
+    PAUSED: "account paused",
+    FLATTEN: "flattened by the user",
+}

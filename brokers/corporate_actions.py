@@ -1,0 +1,62 @@
+"""Dividends and splits: reading them out of adjusted closes, and adjusting prices forward for them."""
+
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+ROUNDING_NOISE = 1e-4
+SMALLEST_SPLIT = 1.2
+
+
+def implied_actions(
+    close: Floats, adj_close: Floats, dividend: Floats | None, split: Floats | None
+) -> tuple[Floats, Floats]:
+    """Return each day's dividend and split, taking from `adj_close` whichever of them is not given.
+
+    Only the day-to-day change in the ratio of the two closes is read, since its level depends on later
+    events. A rise by a simple ratio is a split, and so is any fall. Any other rise is paid as cash, which
+    keeps the holder's value whole through a spin-off too.
+    """
+    ratio = adj_close / close
+    change = np.concatenate([[1.0], ratio[1:] / ratio[:-1]])
+    noise = _noise(adj_close)
+    dividends = np.zeros(len(close)) if dividend is None else dividend
+    splits = np.ones(len(close)) if split is None else split
+    for day in np.flatnonzero(np.abs(change - 1) > noise):
+        given = splits[day] / (1 - dividends[day] / close[day - 1])
+        rest = change[day] / given
+        simple = _simple_ratio(rest, max(2 * noise[day], 1e-3))
+        if split is None and simple:
+            splits[day] = simple
+        elif split is None and change[day] < 1:
+            splits[day] = rest
+        elif dividend is None and rest > 1 + noise[day]:
+            dividends[day] = close[day - 1] * (1 - 1 / rest)
+    return dividends, splits
+
+
+def forward_adjustment(close: Floats, dividend: Floats, split: Floats) -> Floats:
+    """Return the factors that make prices continuous. The first is 1, and no later event changes one."""
+    change = np.ones(len(close))
+    change[1:] = split[1:] / (1 - dividend[1:] / close[:-1])
+    return np.cumprod(change)
+
+
+def _noise(adj_close: Floats) -> Floats:
+    """Return how much of each day's change could be rounding: more, for as long as all are whole cents."""
+    in_cents = np.logical_and.accumulate(np.abs(adj_close * 100 - np.round(adj_close * 100)) < 1e-6)
+    error = 0.005 / adj_close
+    both_days = error + np.concatenate([error[:1], error[:-1]])
+    return np.maximum(ROUNDING_NOISE, np.where(in_cents, both_days, 0))
+
+
+def _simple_ratio(change: float, tolerance: float) -> float | None:
+    """Return a ratio such as 3-for-2 or 1-for-10 that the change is within the tolerance of, if any."""
+    size = max(change, 1 / change)
+    nearest = float(Fraction(size).limit_denominator(4))
+    if size < SMALLEST_SPLIT or abs(size / nearest - 1) > tolerance:
+        return None
+    return nearest if change > 1 else 1 / nearest

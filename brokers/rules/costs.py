@@ -1,0 +1,111 @@
+"""Fees, tax, and the prices and amounts that a market accepts."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+from brokers.codes import BUYING, SELLING
+from brokers.markets import MAX_TICK_BANDS, Market
+
+# A figure this close to a whole number of steps is that number: 0.29 / 0.01 is 28.999999999999996.
+STEP_TOLERANCE = 1e-7
+CENT = 0.01
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """The numbers of a `Market` that the rules need."""
+
+    fee_rate: float
+    fee_fixed: float
+    fee_minimum: float
+    fee_in_asset: bool
+    tax_rate: float
+    cost_step: float
+    levy_rate: float
+    levy_per_share: float
+    levy_cap: float
+    slippage: float
+    quantity_step: float
+    fill_at_limit: bool
+    tick_from: tuple[float, ...]
+    tick_size: tuple[float, ...]
+
+    @classmethod
+    def of(cls, market: Market) -> Self:
+        ticks = [(0.0, 0.0)] * (MAX_TICK_BANDS - len(market.ticks)) + list(market.ticks)
+        shared = {f.name: getattr(market, f.name) for f in fields(cls) if f.name in Market.model_fields}
+        tick_from, tick_size = zip(*ticks, strict=True)
+        return cls(**shared, tick_from=tick_from, tick_size=tick_size)
+
+
+def steps_to_amount(steps: float, step: float) -> float:
+    """Return a number of steps as the float nearest to it: 57 / 100 is 0.57, and 57 * 0.01 is not."""
+    return steps / (1 / step) if step < 1 else steps * step
+
+
+def round_down(value: float, step: float) -> float:
+    """Round down to a multiple of `step`, unless that is 0."""
+    return steps_to_amount((value / step + STEP_TOLERANCE) // 1.0, step) if step > 0 else value
+
+
+def round_up(value: float, step: float) -> float:
+    return 0.0 - round_down(-value, step)
+
+
+def round_to_tick(terms: Terms, price: float, side: int) -> float:
+    """Round a limit in the cautious direction: down for a buy, up for a sell."""
+    tick = 0.0
+    for band in range(MAX_TICK_BANDS):
+        if price >= terms.tick_from[band]:
+            tick = terms.tick_size[band]
+    return max(tick, round_down(price, tick)) if side == BUYING else round_up(price, tick)
+
+
+def fee(terms: Terms, side: int, quantity: float, price: float) -> float:
+    """Return the broker's and the regulators' fees for one trade."""
+    value = quantity * price
+    total = terms.fee_fixed + max(terms.fee_minimum, round_down(value * terms.fee_rate, terms.cost_step))
+    if side == SELLING:
+        per_share = quantity * terms.levy_per_share
+        if terms.levy_cap > 0:
+            per_share = min(per_share, terms.levy_cap)
+        total += round_up(value * terms.levy_rate, CENT) + round_up(per_share, CENT)
+    return total
+
+
+def tax(terms: Terms, side: int, quantity: float, price: float) -> float:
+    return round_down(quantity * price * terms.tax_rate, terms.cost_step) if side == SELLING else 0.0
+
+
+def outlay(terms: Terms, quantity: float, price: float) -> float:
+    """Return the cash that a buy takes."""
+    return quantity * price + (0.0 if terms.fee_in_asset else fee(terms, BUYING, quantity, price))
+
+
+def affordable(terms: Terms, budget: float, price: float) -> float:
+    """Return the most that a budget buys, fees included, or 0 if that is worth less than a cent.
+
+    Minimum fees and rounding leave no formula, so this bisects on the number of steps.
+    """
+    step = terms.quantity_step
+    enough, too_many = 0.0, budget / price / step // 1.0 + 2.0
+    while True:
+        middle = (enough + too_many) // 2.0
+        if middle <= enough or middle >= too_many:
+            quantity = steps_to_amount(enough, step)
+            return quantity if quantity * price >= CENT else 0.0
+        if outlay(terms, steps_to_amount(middle, step), price) <= budget:
+            enough = middle
+        else:
+            too_many = middle
+
+
+def sellable(terms: Terms, held: float) -> float:
+    """Return how much of a holding can be sold. A fee taken in the asset leaves dust that cannot."""
+    return min(held, round_down(held, terms.quantity_step)) if terms.fee_in_asset else held
+
+
+def round_trip_cost(terms: Terms, quantity: float, price: float) -> float:
+    """Return what buying and then selling at one price loses to fees, tax and slippage."""
+    fees = fee(terms, BUYING, quantity, price) + fee(terms, SELLING, quantity, price)
+    return fees + tax(terms, SELLING, quantity, price) + 2 * terms.slippage * quantity * price

@@ -1,0 +1,225 @@
+"""From a decision to an order: how much to hold, and what becomes of the order that is already open."""
+
+from typing import Protocol
+
+from brokers.account import Account, Position
+from brokers.codes import (
+    BREAKER,
+    BUY,
+    BUY_AND_REINVEST,
+    BUYING,
+    DECISION,
+    HOLD,
+    INSIDE_BAND,
+    LIMITED,
+    MISSED,
+    MISSED_TWICE,
+    NO_REASON,
+    OPPOSITE,
+    PAUSED,
+    REINVESTMENT,
+    REMAINDER,
+    REPLACED,
+    RETRY,
+    SELL,
+    SELLING,
+    TOO_SMALL,
+    VETOED,
+    VOLATILITY_TARGET,
+    VOLUME_CAP,
+    WEIGHT,
+    WEIGHT_CAP,
+)
+from brokers.rules.costs import Terms, affordable, fee, round_down, round_to_tick, sellable
+from brokers.rules.orders import Journal, cancel, note, place
+from brokers.rules.risk import Limits, allowed_value, bar_to_buying, within_volume
+from brokers.tape import Bar
+
+# Dividends wait for the next ones while a fixed fee would take more of them than this.
+MAX_REINVESTMENT_FEE = 0.05
+
+
+class Intent(Protocol):
+    """The part of a decision that the broker reads. Limits are adjusted prices, or 0 for none."""
+
+    @property
+    def action(self) -> int: ...
+    @property
+    def fraction(self) -> float: ...
+    @property
+    def buy_limit(self) -> float: ...
+    @property
+    def sell_limit(self) -> float: ...
+
+
+def is_settled(limits: Limits, position: Position, bar: Bar, intent: Intent) -> bool:
+    """Tell quickly that a decision needs no order, as on most days."""
+    if position.order or position.unfinished or position.exit_reason:
+        return False
+    if position.quantity == 0:
+        return intent.action == HOLD or intent.action == SELL
+    if limits.volatility_target > 0 or limits.max_weight > 0 or limits.max_drawdown > 0 or bar.dividend > 0:
+        return False
+    return intent.action == HOLD or (
+        position.bought and intent.action == position.goal and asks_for_all(position)
+    )
+
+
+def asks_for_all(position: Position) -> bool:
+    return position.goal == BUY or position.goal == BUY_AND_REINVEST
+
+
+def act(
+    journal: Journal,
+    account: Account,
+    position: Position,
+    terms: Terms,
+    limits: Limits,
+    bar: Bar,
+    intent: Intent,
+) -> None:
+    """Turn a decision at a bar's close into at most one open order."""
+    if account.breaker and not position.exit_reason and sellable(terms, position.quantity) > 0:
+        position.exit_reason = BREAKER
+    if position.exit_reason:
+        if intent.action != HOLD and intent.action != SELL:
+            note(journal, bar.day, bar.symbol, VETOED, BUYING, 0.0, 0.0, position.exit_reason)
+        order_exit(journal, account, position, terms, limits, bar.symbol, position.exit_reason)
+        return
+    if account.paused:
+        cancel(journal, bar.day, bar.symbol, position, PAUSED)
+        if intent.action != HOLD:
+            note(journal, bar.day, bar.symbol, VETOED, 0, 0.0, 0.0, PAUSED)
+        return
+
+    decided = intent.action != HOLD
+    changed = decided and (intent.action != position.goal or intent.fraction != position.fraction)
+    if changed:
+        position.goal, position.fraction, position.unfinished = intent.action, intent.fraction, False
+    if position.order_side == BUYING and account.breaker:
+        cancel(journal, bar.day, bar.symbol, position, BREAKER)
+    if position.order and not position.order_missed and not changed:
+        return  # It has not had its chance yet, and a second order would stack on it.
+    if position.order_missed and position.order_reason == RETRY:
+        cancel(journal, bar.day, bar.symbol, position, MISSED_TWICE)
+        position.unfinished = False
+
+    pursued = decided or position.order_missed or position.unfinished
+    gap, reason, rule = value_to_trade(limits, terms, account, position, bar, pursued)
+    side = BUYING if gap > 0 else SELLING if gap < 0 else 0
+    if position.order_missed and side == position.order_side:
+        cancel(journal, bar.day, bar.symbol, position, MISSED)
+        reason = RETRY
+    elif position.order:
+        why = MISSED if not changed else REPLACED if side == position.order_side else OPPOSITE
+        cancel(journal, bar.day, bar.symbol, position, why)
+    position.unfinished = False
+    if side == 0:
+        if changed and reason == INSIDE_BAND:
+            note(journal, bar.day, bar.symbol, VETOED, 0, 0.0, 0.0, INSIDE_BAND)
+        return
+
+    limit = 0.0
+    if reason in (DECISION, RETRY, REMAINDER):
+        limit = (intent.buy_limit if side == BUYING else intent.sell_limit) / bar.adjustment
+        if limit == 0 and not decided:
+            limit = position.order_limit
+        if limit > 0:
+            limit = round_to_tick(terms, limit, side)
+    order_value(journal, account, position, terms, limits, bar, gap, limit, reason, rule)
+
+
+def value_to_trade(
+    limits: Limits, terms: Terms, account: Account, position: Position, bar: Bar, pursued: bool
+) -> tuple[float, int, int]:
+    """Return the value to buy (or to sell, if negative), why, and the risk rule that changed it."""
+    held = position.quantity * bar.close
+    share = position.weight * account.equity
+    reason = REMAINDER if position.unfinished else DECISION
+    if pursued and (position.goal == SELL or position.fraction == 0):
+        return (-held if sellable(terms, position.quantity) > 0 else 0.0), reason, NO_REASON
+    if position.goal == WEIGHT:
+        share = position.fraction * account.equity
+    asked = share if position.goal == WEIGHT else position.fraction * share
+    allowed, rule = allowed_value(limits, account, position, asked)
+    band = limits.band * share
+
+    if pursued and (position.unfinished or (asks_for_all(position) and not position.bought)):
+        return (max(0.0, allowed - held) if asks_for_all(position) else allowed - held), reason, rule
+    if pursued and not asks_for_all(position) and (held == 0 or abs(allowed - held) > band):
+        return allowed - held, reason, rule
+
+    # The signal asks for no trade, but a risk rule or a dividend may.
+    if held > 0 and asked > 0 and limits.volatility_target > 0 and abs(allowed - held) > band:
+        return allowed - held, VOLATILITY_TARGET, NO_REASON
+    cap = limits.max_weight * account.equity
+    if limits.max_weight > 0 and held > cap * (1 + limits.band):
+        return cap - held, WEIGHT_CAP, NO_REASON
+    if position.goal == BUY_AND_REINVEST and held > 0 and bar.dividend > 0:
+        budget = min(position.spare, account.cash)
+        if limits.max_weight > 0:
+            budget = min(budget, cap - held)
+        quantity = affordable(terms, budget, bar.close)
+        if quantity > 0 and fee(terms, BUYING, quantity, bar.close) <= MAX_REINVESTMENT_FEE * budget:
+            return budget, REINVESTMENT, NO_REASON
+    return 0.0, (INSIDE_BAND if pursued and not asks_for_all(position) else NO_REASON), NO_REASON
+
+
+def order_value(
+    journal: Journal,
+    account: Account,
+    position: Position,
+    terms: Terms,
+    limits: Limits,
+    bar: Bar,
+    gap: float,
+    limit: float,
+    reason: int,
+    rule: int,
+) -> None:
+    """Place the order that trades a value, or record why there is none."""
+    side = BUYING if gap > 0 else SELLING
+    if side == BUYING:
+        wanted = affordable(terms, gap, limit if limit > 0 else bar.close)
+    elif -gap >= position.quantity * bar.close:
+        wanted = sellable(terms, position.quantity)
+    else:
+        wanted = min(position.quantity, round_down(-gap / bar.close, terms.quantity_step))
+    veto = bar_to_buying(account, position) if side == BUYING else NO_REASON
+    if veto or wanted == 0:
+        note(journal, bar.day, bar.symbol, VETOED, side, wanted, limit, veto if veto else TOO_SMALL)
+        return
+    if rule:
+        note(journal, bar.day, bar.symbol, LIMITED, side, wanted, limit, rule)
+    quantity = within_volume(limits, terms, position, wanted)
+    if quantity < wanted:
+        note(journal, bar.day, bar.symbol, LIMITED, side, quantity, limit, VOLUME_CAP)
+        position.unfinished = reason in (DECISION, RETRY, REMAINDER)
+        position.order_limit = limit
+    if quantity > 0:
+        if side == BUYING and reason != REINVESTMENT:
+            position.spare = gap
+        place(journal, account, position, bar.symbol, side, quantity, limit, reason)
+
+
+def order_exit(
+    journal: Journal,
+    account: Account,
+    position: Position,
+    terms: Terms,
+    limits: Limits,
+    symbol: int,
+    reason: int,
+) -> None:
+    """See that a market order is open for a holding that must go, and keep at it until it has gone."""
+    position.goal, position.fraction, position.unfinished = SELL, 0.0, False
+    if position.order and position.order_reason == reason:
+        return
+    cancel(journal, account.day, symbol, position, reason)
+    held = sellable(terms, position.quantity)
+    position.exit_reason = reason if held > 0 else NO_REASON
+    quantity = within_volume(limits, terms, position, held)
+    if quantity < held:
+        note(journal, account.day, symbol, LIMITED, SELLING, quantity, 0.0, VOLUME_CAP)
+    if quantity > 0:
+        place(journal, account, position, symbol, SELLING, quantity, 0.0, reason)

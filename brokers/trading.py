@@ -1,0 +1,36 @@
+"""What a stretch of trading leaves behind, whichever driver ran it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brokers.account import Books
+from brokers.rules.orders import Entry
+
+
+class Balance(NamedTuple):
+    """The account at the end of a day."""
+
+    day: int
+    cash: float
+    equity: float
+
+
+ENTRY = np.dtype(list(Entry.__annotations__.items()))
+BALANCE = np.dtype(list(Balance.__annotations__.items()))
+
+
+@dataclass(frozen=True, eq=False)
+class Trading:
+    """The books afterwards, with record arrays of the journal's `Entry` lines and each day's `Balance`."""
+
+    books: Books
+    journal: NDArray[Any]
+    balances: NDArray[Any]
+
+
+def last_of_each_day(balances: NDArray[Any]) -> NDArray[Any]:
+    """Keep the balance after each day's last session."""
+    return balances[np.diff(balances["day"], append=np.iinfo(np.int32).max) != 0]
