@@ -1,5 +1,8 @@
 """Dividends and splits: reading them out of adjusted closes, and adjusting prices forward for them."""
 
+import datetime as dt
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 import numpy as np
@@ -9,6 +12,21 @@ Floats = NDArray[np.float64]
 
 ROUNDING_NOISE = 1e-4
 SMALLEST_SPLIT = 1.2
+
+# No share opens this far from its last close, either way, without leaving signs of a panic.
+SPLIT_SIZED = 1.8
+BEYOND_BELIEF = 9
+USUAL_DAYS = 20
+PANIC_TURNOVER = 3
+PANIC_RANGE = 1.08
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What the user says happened to one symbol: splits by ex-date, and days whose move was real."""
+
+    splits: Mapping[dt.date, float] = field(default_factory=dict)
+    real_moves: Sequence[dt.date] = ()
 
 
 def implied_actions(
@@ -43,6 +61,38 @@ def forward_adjustment(close: Floats, dividend: Floats, split: Floats) -> Floats
     change = np.ones(len(close))
     change[1:] = split[1:] / (1 - dividend[1:] / close[:-1])
     return np.cumprod(change)
+
+
+def unmoved_by(event: Floats, gap: Floats) -> NDArray[np.bool_]:
+    """Return the days on which a large event should have divided the price, and the open shows none of it.
+
+    `gap` is the open over the previous close.
+    """
+    size = np.abs(np.log(event))
+    return np.asarray((size >= np.log(SMALLEST_SPLIT)) & (np.abs(np.log(gap)) < size / 3))
+
+
+def looks_like_split(gap: float, day_range: float, volume: Floats) -> bool:
+    """Tell a split from a crash or a takeover, by what was known at that day's close.
+
+    `gap` is the open over the previous close, `day_range` the high over the low, and `volume` ends on the
+    day. A split happens overnight, by a simple ratio, and an ordinary day follows. News brings several
+    times the usual turnover, and bad news a wide range too.
+    """
+    size = max(gap, 1 / gap)
+    before = volume[-USUAL_DAYS - 1 : -1]
+    before = before[before > 0]
+    turnover = volume[-1] * min(gap, 1) / np.median(before) if len(before) else np.nan
+    wide = day_range >= PANIC_RANGE
+    if size < SPLIT_SIZED:
+        # Ordinary news moves a price as far as 3-for-2 does, so here the split needs the evidence.
+        known_quiet = len(np.unique(before)) > USUAL_DAYS / 2 and turnover < PANIC_TURNOVER and not wide
+        return bool(abs(gap * 1.5 - 1) < 0.02 and known_quiet)
+    if size >= BEYOND_BELIEF:
+        return True
+    if np.isnan(turnover):
+        return not (wide and abs(size / round(size) - 1) > 0.04 and size < 2.4)
+    return not (turnover >= PANIC_TURNOVER and (wide or gap > 1))
 
 
 def _noise(adj_close: Floats) -> Floats:

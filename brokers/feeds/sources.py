@@ -5,20 +5,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
-from pydantic import BaseModel, ConfigDict
 
 from brokers.errors import InputError, suggest
+from brokers.feeds.files import data_files, read_file, read_frame
+from brokers.feeds.settings import DataSettings
 from brokers.markets import Market
 from brokers.prices import Prices
-from brokers.quality import PRICES, checked_prices
 
 SAMPLES = ("AAPL", "IBM", "MSFT")
-
-
-class DataSettings(BaseModel):
-    """How data is read: the `[reading]` table of `config.toml`."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 @dataclass(frozen=True)
@@ -41,9 +35,7 @@ def sources(data: str) -> list[Source]:
     path = Path(data).expanduser().absolute()
     if not path.exists():
         raise InputError(f"There is no file {data}. Give a CSV file, a folder of them, or sample:MSFT.")
-    return [
-        Source(file.stem, str(file)) for file in (sorted(path.glob("*.csv")) if path.is_dir() else [path])
-    ]
+    return [Source(file.stem, str(file)) for file in data_files(path)]
 
 
 def frame_source(symbol: str, frame: pd.DataFrame) -> Source:
@@ -51,21 +43,20 @@ def frame_source(symbol: str, frame: pd.DataFrame) -> Source:
     return Source(symbol, "DataFrame", frame=frame)
 
 
-def load(source: Source, market: Market, settings: DataSettings, until: dt.date | None = None) -> Prices:
-    """Return a source's finished bars up to a date, checked. Later rows are not looked at."""
+def load(
+    source: Source,
+    market: Market,
+    settings: DataSettings,
+    until: dt.date | None = None,
+    now: dt.datetime | None = None,
+) -> Prices:
+    """Return a source's bars that have finished by `now`, up to a date, checked. Later faults are ignored."""
+    now = now or dt.datetime.now(dt.UTC)
     if source.frame is not None:
-        table = source.frame if "date" in source.frame else source.frame.rename_axis("date").reset_index()
-    elif source.address.startswith("sample:"):
+        return read_frame(source.frame, source.symbol, market, settings, now, until)
+    if source.address.startswith("sample:"):
         from bokeh_sampledata import stocks
 
-        table = pd.DataFrame(getattr(stocks, source.symbol))
-    else:
-        table = pd.read_csv(source.address, float_precision="round_trip")
-    table = table.rename(columns=str.lower)
-    for name in ("date", *PRICES):
-        if name not in table:
-            raise InputError(
-                f"{source.address} has no '{name}' column. Add it, or rename the one that holds it."
-            )
-    table = table.set_index(pd.to_datetime(table["date"]))
-    return checked_prices(table if until is None else table[table.index.date <= until], source.symbol, market)
+        sample = pd.DataFrame(getattr(stocks, source.symbol))
+        return read_frame(sample, source.symbol, market, settings, now, until)
+    return read_file(Path(source.address), source.symbol, market, settings, now, until)

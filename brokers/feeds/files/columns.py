@@ -1,0 +1,189 @@
+"""Finding the heading row, and which column holds what."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from brokers.errors import InputError
+from brokers.feeds.files.dates import looks_like_date
+from brokers.feeds.files.grid import TOP_ROWS, Grid
+from brokers.feeds.files.numbers import looks_like_number
+from brokers.feeds.settings import DataSettings
+from brokers.quality import PRICES
+
+# Headings as their letters alone, the likeliest first.
+HEADINGS = {
+    "date": "date tradedate tradingdate datetime opentime timeopen timestamp time day unix unixtimestamp "
+    "gmttime localtime t 日期 交易日期 年月日 日付 datum fecha data",
+    "time": "time 時間",
+    "open": "open openprice openingprice opening o 開盤價 開盤 开盘价 开盘 開市 始値 "
+    "eröffnung erster apertura ouverture ouv abertura otwarcie",
+    "high": "high highprice highest max h 最高價 最高 最高价 高 高値 hoch máximo plushaut máxima najwyzszy",
+    "low": "low lowprice lowest min l 最低價 最低 最低价 低 安値 tief mínimo plusbas mínima najnizszy",
+    "close": "close closelast closeprice closingprice closing last lastprice c 收盤價 收盤 收盘价 收盘 "
+    "收市 終値 schluss schlusskurs zuletzt cierre último clôture dernier fechamento zamkniecie price",
+    "volume": "volume tradingvolume tickvol tickvolume vol capacity sharestraded v 成交股數 成交量 出来高 "
+    "volumen wolumen",
+    "adj_close": "adjclose adjustedclose closeadj adjusted adjcloseprice",
+    "dividend": "dividend dividends dividendamount divcash exdividend cashdividend",
+    "split": "split splits stocksplits splitcoefficient splitfactor splitratio",
+    "symbol": "symbol ticker stockid 證券代號",
+}
+# With one of these beside it, `open` or `close` in a heading is not the day's traded price.
+OTHER_MEANINGS = {
+    "adj",
+    "adjusted",
+    "time",
+    "interest",
+    "prev",
+    "previous",
+    "change",
+    "week",
+    "taker",
+    "quote",
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the bars are: the first row that may hold one, and the place of each column by its role."""
+
+    start: int
+    headings: list[str]
+    places: dict[str, int]
+
+    def heading(self, role: str) -> str:
+        """Return a column's heading as its letters alone, or nothing if there is none."""
+        return _letters(self.headings[self.places[role]]) if role in self.places else ""
+
+
+def find_layout(grid: Grid, settings: DataSettings) -> Layout:
+    """Return the layout under the first row that names the prices, or the usual one if none does."""
+    nearest = Layout(0, [], {})
+    for index, row in enumerate(grid.rows[:TOP_ROWS]):
+        if _is_bar(row):
+            if len(nearest.places.keys() & set(PRICES)) < 2 and not _names_columns(grid.rows[:index], row):
+                return _unheaded(grid, index, settings)
+            break
+        layout = Layout(index + 1, row, _places(row, settings))
+        if _score(layout) > _score(nearest):
+            nearest = layout
+    if not nearest.headings:
+        raise InputError(
+            f"{grid.name} has no table of prices. It needs the columns date, open, high, low and close."
+        )
+    nearest = _with_dates(grid, nearest)
+    for role in ("date", *PRICES):
+        if role not in nearest.places:
+            shown = ", ".join(repr(cell.strip()[:30]) for cell in nearest.headings[:12])
+            raise InputError(
+                f"{grid.name} has no '{role}' column among {shown}. Add it, or name the one that holds it "
+                f'under [reading] in config.toml: columns.{role} = "HEADING".'
+            )
+    _refuse_twins(grid, nearest, settings)
+    return nearest
+
+
+def _words(heading: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", unicodedata.normalize("NFKC", heading).casefold())
+
+
+def _letters(heading: str) -> str:
+    return "".join(
+        _words(re.sub(r"(?<=\S)\s*[(\[\uff08].*", "", heading) if "adj" not in heading.lower() else heading)
+    )
+
+
+def _score(layout: Layout) -> tuple[int, int]:
+    return len(layout.places.keys() & set(PRICES)), sum(bool(cell.strip()) for cell in layout.headings)
+
+
+def _places(row: list[str], settings: DataSettings) -> dict[str, int]:
+    places: dict[str, int] = {}
+    plain = [cell.strip().casefold() for cell in row]
+    for chosen, name in settings.columns.items():
+        if isinstance(name, int) and name <= len(row):
+            places[chosen] = name - 1
+        elif isinstance(name, str) and name.strip().casefold() in plain:
+            places[chosen] = plain.index(name.strip().casefold())
+    letters = {place: _letters(cell) for place, cell in enumerate(row)}
+    for role, known in HEADINGS.items():
+        free = {place: text for place, text in letters.items() if place not in places.values()}
+        matches = [place for name in known.split() for place, text in free.items() if text == name]
+        if not matches or (role == "close" and free[matches[0]] == "price"):
+            matches = [place for place in free if _mentions(row[place], role)] or matches
+        if matches:
+            places.setdefault(role, matches[0])
+    return places
+
+
+def _mentions(heading: str, role: str) -> bool:
+    """Match headings such as `Volume BTC`, `Close_SPY` and `SPY.Adjusted`."""
+    words = set(_words(heading))
+    if role == "adj_close":
+        return bool(words & {"adj", "adjusted"}) and not words & {"open", "high", "low", "volume", "factor"}
+    return role in (*PRICES, "date", "volume") and role in words and not words & OTHER_MEANINGS
+
+
+def _is_bar(row: list[str]) -> bool:
+    return sum(map(looks_like_number, row[:20])) >= 4 and any(map(looks_like_date, row[:20]))
+
+
+def _names_columns(above: list[list[str]], bar: list[str]) -> bool:
+    """Tell a title from a row of unknown headings, under which no order of columns may be assumed."""
+    return any(sum(bool(cell.strip()) for cell in row) >= min(len(bar), 4) for row in above)
+
+
+def _unheaded(grid: Grid, start: int, settings: DataSettings) -> Layout:
+    """Return Binance's and MetaTrader's order: date, perhaps time, open, high, low, close, volume."""
+    row = grid.rows[start]
+    first = next(place for place, cell in enumerate(row) if looks_like_date(cell))
+    timed = any(":" in cell for cell in row[first + 1 : first + 2])
+    roles = ["date", *["time"] * timed, *PRICES, "volume"]
+    places = dict(zip(roles, range(first, len(row)), strict=False))
+    chosen = {
+        str(role): n - 1 for role, n in settings.columns.items() if isinstance(n, int) and n <= len(row)
+    }
+    places = {role: place for role, place in places.items() if place not in chosen.values()} | chosen
+    # Seven fields may as well be Yahoo's, whose sixth is the adjusted close.
+    unclear = not chosen and not timed and len([cell for cell in row[first:] if cell.strip()]) == 7
+    if unclear or not places.keys() >= {"date", *PRICES}:
+        raise InputError(
+            f"{grid.name} has no headings, and the order of its columns is unclear. Add a first line such as "
+            "date,open,high,low,close,volume."
+        )
+    return Layout(start, [""] * len(row), places)
+
+
+def _with_dates(grid: Grid, layout: Layout) -> Layout:
+    """Settle the date column by its content, since a saved index often has no heading or a misleading one."""
+    below = grid.rows[layout.start : layout.start + TOP_ROWS]
+
+    def holds_dates(place: int) -> bool:
+        return any(looks_like_date(row[place]) for row in below if place < len(row))
+
+    places = dict(layout.places)
+    if "date" not in places or not holds_dates(places["date"]):
+        unused = (place for place in range(min(len(layout.headings), 2)) if place not in places.values())
+        if (found := next(filter(holds_dates, unused), None)) is not None:
+            places["date"] = found
+    if "time" in places and holds_dates(places["time"]):
+        del places["time"]
+    return Layout(layout.start, layout.headings, places)
+
+
+def _refuse_twins(grid: Grid, layout: Layout, settings: DataSettings) -> None:
+    for role in PRICES:
+        if role in settings.columns:
+            continue
+        exact = layout.heading(role) in HEADINGS[role].split()
+        twins = [
+            place
+            for place, cell in enumerate(layout.headings)
+            if (_letters(cell) == layout.heading(role) if exact else _mentions(cell, role))
+        ]
+        if len(twins) > 1:
+            raise InputError(
+                f"{grid.name} has {len(twins)} '{role}' columns. Keep one symbol to a file, or choose by "
+                f"number under [reading] in config.toml: columns.{role} = {twins[0] + 1}."
+            )

@@ -1,0 +1,153 @@
+"""From time stamps to the exchange's own days, and from intraday bars to finished daily ones."""
+
+import datetime as dt
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from brokers.errors import InputError
+from brokers.feeds.files.dates import DAY, Stamps
+from brokers.markets import GENERIC, Market
+from brokers.quality import PRICES, Mask, some
+
+Times = NDArray[np.datetime64]
+
+HOUR = 3600
+# From here on, a UTC stamp may be midnight of the next day in Asia.
+AMBIGUOUS_UTC = 15 * HOUR
+
+
+def hours_known(market: Market) -> bool:
+    """Return whether a market says when it trades. The generic one does not, until it is given a zone."""
+    return market.name != GENERIC.name or (market.timezone, market.closes) != (
+        GENERIC.timezone,
+        GENERIC.closes,
+    )
+
+
+def bar_seconds(stamps: Stamps) -> int:
+    """Return the usual time from one bar to the next, which is a day for anything but intraday bars."""
+    steps = np.diff(np.unique(stamps.clock[~np.isnat(stamps.clock)])).astype(int)
+    usual = int(np.quantile(steps, 0.5, method="lower")) if len(steps) else DAY
+    return usual if usual <= DAY / 2 else DAY
+
+
+def local_times(stamps: Stamps, intraday: bool, market: Market, zone: str) -> tuple[Times, Mask]:
+    """Return the stamps on the exchange's clock, and which daily ones belong to no one day of the market.
+
+    A daily stamp at midnight is only a date, in whatever zone, and converting it would move it by a day.
+    """
+    zoned = ~np.isnan(stamps.offset)
+    nowhere = np.zeros(len(zoned), dtype=bool)
+    if intraday and zone and not zoned.any():
+        naive = pd.DatetimeIndex(stamps.clock)
+        aware = naive.tz_localize(zone, ambiguous=nowhere, nonexistent="shift_forward")
+        return (_on_clock(aware, market) if hours_known(market) else stamps.clock), nowhere
+    if not zoned.any():
+        return stamps.clock, nowhere
+    utc = stamps.clock - np.nan_to_num(stamps.offset).astype("timedelta64[s]")
+    local = _on_clock(pd.DatetimeIndex(utc, tz="UTC"), market) if hours_known(market) else stamps.clock
+    local = np.where(zoned, local, stamps.clock)
+    if intraday:
+        return local, nowhere
+    if hours_known(market) and market.opens == market.closes:
+        return local, zoned & (_seconds(local) > 0) & (_seconds(local) < DAY - 60)
+    local = np.where(_seconds(stamps.clock) == 0, stamps.clock, np.where(_seconds(utc) == 0, utc, local))
+    late = (_seconds(utc) >= AMBIGUOUS_UTC) & (_seconds(utc) < DAY - 60)
+    return local, nowhere if hours_known(market) else (stamps.offset == 0) & late
+
+
+def unfinished(dates: Times, market: Market, now: dt.datetime, saved: float | None) -> Mask:
+    """Return the bars whose market has yet to close, or was still open when the file was last saved."""
+    late = np.zeros(len(dates), dtype=bool)
+    earliest = np.datetime64(int(min(now.timestamp(), saved or np.inf)) - 2 * DAY, "s")
+    if (recent := dates >= earliest).any():
+        closes = market.closes_at(dates[recent])
+        late[recent] = closes > now.timestamp()
+        if saved and hours_known(market):
+            late[recent] |= (market.opens_at(dates[recent]) <= saved) & (saved < closes)
+    return late
+
+
+def gathered(
+    table: pd.DataFrame, step: int, market: Market, more: bool, name: str
+) -> tuple[pd.DataFrame, list[str]]:
+    """Return sound intraday bars as daily ones, with notes. `more` says that later days follow."""
+    notes = [f"bars {step / 60:g} minutes apart were gathered into days."]
+    opens, closes = (time.hour * HOUR + time.minute * 60 for time in (market.opens, market.closes))
+    closes = closes or DAY
+    seconds = _seconds(table.index.to_numpy())
+    if not (inside := (seconds > opens - step) & (seconds <= closes)).all():
+        if not (inside & (seconds <= opens + HOUR)).any():
+            raise InputError(
+                f"{name} has no bars near the {market.opens:%H:%M} open of the market {market.name}. If its "
+                'times are not local, name their zone under [reading] in config.toml, as in timezone = "UTC".'
+            )
+        notes.append(
+            f"{(~inside).sum()} bars outside {market.opens:%H:%M} to {market.closes:%H:%M} were left out."
+        )
+    table = table[inside].assign(starts=seconds[inside], ends=seconds[inside])
+    how = {
+        "open": "first",
+        "high": "max",
+        "low": "min",
+        "close": "last",
+        "adj_close": "last",
+        "split": "prod",
+    }
+    how |= {"line": "first", "starts": "min", "ends": "max"}
+    groups = table.groupby(table.index.normalize())
+    days = groups.agg({column: how.get(column, "sum") for column in table})
+    if "volume" in days:
+        days["volume"] = groups["volume"].sum(min_count=1)
+
+    starts, ends = days.pop("starts").to_numpy(), days.pop("ends").to_numpy()
+    partial = np.zeros(len(days), dtype=bool)
+    partial[0] = hours_known(market) and starts[0] > opens + step
+    if not more:
+        as_late_as_before = len(days) > 1 and ends[-1] >= ends[-2]
+        reaches_close = ends[-1] + step >= closes and (len(days) == 1 or as_late_as_before)
+        partial[-1] |= not (
+            reaches_close or (as_late_as_before and len(days) > 2 and not hours_known(market))
+        )
+    if partial.any():
+        dates = days.index.to_numpy().astype("datetime64[D]")
+        notes.append(f"days that the file covers only in part were left out ({some(dates[partial])}).")
+    return days[~partial], notes
+
+
+def sound_intraday(table: pd.DataFrame, name: str) -> tuple[pd.DataFrame, list[str]]:
+    """Return intraday bars in order, without copies or empty ones. Gathering would hide a fault in one."""
+    prices = table[list(PRICES)]
+    empty = (prices == 0).all(axis=1) | (
+        prices.isna().all(axis=1) & ~(table.get("volume", prices["open"]) > 0)
+    )
+    copy = table.drop(columns="line").reset_index().duplicated().to_numpy()
+    spare = empty.to_numpy() | copy
+    notes = [f"empty or repeated bars were left out (line {some(table['line'].to_numpy()[spare])})."]
+    table = table[~spare].sort_values("instant", kind="stable")
+    if "split" in table:
+        table["split"] = table["split"].replace(0, 1)
+    ends = table[["open", "close"]].to_numpy()
+    sound = (table["low"] > 0) & (table["low"] <= ends.min(axis=1)) & (table["high"] >= ends.max(axis=1))
+    faults = {
+        "has a missing or impossible price or volume": ~sound | (table.get("volume", table["low"]) < 0),
+        "appears twice with different values": table["instant"].duplicated(),
+    }
+    for problem, bad in faults.items():
+        for time, bar in table[bad.to_numpy()].head(1).iterrows():
+            values = ", ".join(f"{role} {bar[role]:.10g}" for role in PRICES)
+            raise InputError(
+                f"{name}, line {bar['line']:.0f}: the bar at {time} {problem} ({values}). "
+                "Correct or remove that row."
+            )
+    return table.drop(columns="instant"), notes if spare.any() else []
+
+
+def _seconds(times: Times) -> NDArray[np.int64]:
+    return times.astype("datetime64[s]").astype(np.int64) % DAY
+
+
+def _on_clock(times: pd.DatetimeIndex, market: Market) -> Times:
+    return np.asarray(times.tz_convert(market.timezone).tz_localize(None).as_unit("s"))

@@ -1,0 +1,295 @@
+"""From rows of text to checked prices. A row is used, refused, or left out with a note."""
+
+import datetime as dt
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, compress, zip_longest
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from brokers.corporate_actions import Floats
+from brokers.errors import InputError
+from brokers.feeds.files import days
+from brokers.feeds.files.columns import Layout, find_layout
+from brokers.feeds.files.dates import DAY, looks_like_date, read_stamps
+from brokers.feeds.files.grid import Grid, file_grids, frame_grid
+from brokers.feeds.files.numbers import decimal_mark, looks_like_number, plain, read_numbers, reads_two_ways
+from brokers.feeds.settings import DataSettings
+from brokers.markets import Market
+from brokers.prices import Prices
+from brokers.quality import PRICES, Mask, UnfinishedBarError, checked_prices, some
+
+NUMBERS = (*PRICES, "volume", "adj_close", "dividend", "split")
+_SUMMARY = re.compile(r"#|(?:grand )?(?:totals?|sum|average|mean|合計|總計)\b", re.IGNORECASE)
+_DATED = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d|\d{8}")
+
+
+@dataclass(frozen=True)
+class _Body:
+    """The rows under the headings, by column. `widths` counts each row's fields."""
+
+    name: str
+    cells: Mapping[str, Sequence[str]]
+    rows: list[list[str]]
+    lines: NDArray[np.int64]
+    widths: NDArray[np.int64]
+
+    def only(self, keep: Mask) -> Self:
+        if keep.all():
+            return self
+        flags = keep.tolist()
+        cells = {role: list(compress(column, flags)) for role, column in self.cells.items()}
+        return type(self)(
+            self.name, cells, list(compress(self.rows, flags)), self.lines[keep], self.widths[keep]
+        )
+
+    def fault(self, row: int, problem: str, remedy: str = "Correct or remove that row.") -> InputError:
+        return InputError(f"{self.name}, line {self.lines[row]}: {problem}. {remedy}")
+
+    def shown(self, role: str, row: int) -> str:
+        return repr(self.cells[role][row].strip()[:40])
+
+
+def read_file(
+    path: Path,
+    symbol: str,
+    market: Market,
+    settings: DataSettings,
+    now: dt.datetime,
+    until: dt.date | None = None,
+) -> Prices:
+    """Return a file's finished bars up to a date, checked. Faults in later rows are ignored."""
+    tables, errors = [], []
+    for grid in file_grids(path, settings.sheet):
+        try:
+            tables.append((grid, find_layout(grid, settings)))
+        except InputError as error:
+            errors.append(error)
+    if not tables:
+        raise errors[0]
+    if len(tables) > 1:
+        raise InputError(
+            f"{path} has prices on {len(tables)} sheets. Name one under [reading] in config.toml: "
+            'sheet = "NAME".'
+        )
+    return _prices(*tables[0], symbol, market, settings, now, until, path.stat().st_mtime)
+
+
+def read_frame(
+    frame: pd.DataFrame,
+    symbol: str,
+    market: Market,
+    settings: DataSettings,
+    now: dt.datetime,
+    until: dt.date | None = None,
+) -> Prices:
+    """Return a DataFrame's finished bars up to a date, read as a file with the same cells would be."""
+    grid = frame_grid(frame, symbol)
+    return _prices(grid, find_layout(grid, settings), symbol, market, settings, now, until, None)
+
+
+def _prices(
+    grid: Grid,
+    layout: Layout,
+    symbol: str,
+    market: Market,
+    settings: DataSettings,
+    now: dt.datetime,
+    until: dt.date | None,
+    saved: float | None,
+) -> Prices:
+    notes: list[str] = []
+    body = _body(grid, layout)
+    cut = _cut_short(body, layout) if grid.separator else np.zeros(len(body.rows), dtype=bool)
+    texts = list(body.cells["date"])
+    if "time" in body.cells:
+        texts = [f"{day} {time}" for day, time in zip(texts, body.cells["time"], strict=True)]
+    if cut.any() and body.widths[-1] <= max(layout.places["date"], layout.places.get("time", 0)) + 1:
+        texts[-1] = ""  # Half of 2024-01-15 is a date too.
+    stamps = read_stamps(texts, settings.date_order, "日期" in layout.heading("date"), grid.name)
+    step = days.bar_seconds(stamps)
+    times, astray = days.local_times(stamps, step < DAY, market, settings.timezone)
+    dates = times.astype("datetime64[D]")
+
+    dated = ~np.isnat(dates)
+    due = np.ones(len(dates), dtype=bool) if until is None else _earliest(dates, step) <= np.datetime64(until)
+    if (late := due & days.unfinished(dates, market, now, saved)).any():
+        notes.append(
+            f"unfinished bars, written before the close, were left out ({some(np.unique(dates[late]))})."
+        )
+    if (cut & due & ~late).any():
+        before = dates[dated & ~cut].max().item() - dt.timedelta(step < DAY) if (dated & ~cut).any() else None
+        raise UnfinishedBarError(
+            f"{grid.name}, line {body.lines[-1]}: the last line is unfinished, with {body.widths[-1]} of "
+            f"{len(layout.headings)} fields. Complete or remove it.",
+            dates[-1].item(),
+            None if dated[-1] else before,
+        )
+    _check_undated(body, due & ~dated, dated, layout, notes)
+    keep = due & dated & ~late
+    for row in np.flatnonzero(astray & keep)[:1].tolist():
+        raise body.fault(
+            row,
+            f"{body.shown('date', row)} is {str(times[row])[11:16]} in {market.timezone}, so the bar "
+            "may belong to either of two days",
+            "Give the --market whose time zone the bars follow, or write plain dates.",
+        )
+
+    body = body.only(keep)
+    _check_shape(body, layout)
+    columns = _numbers(body, grid.separator, settings)
+    _drop_counted_events(columns, layout, settings, notes)
+    table = pd.DataFrame({**columns, "line": body.lines}, index=pd.DatetimeIndex(times[keep]))
+    if step < DAY and len(table):
+        instants = stamps.clock - np.nan_to_num(stamps.offset).astype("timedelta64[s]")
+        table, dropped = days.sound_intraday(table.assign(instant=instants[keep]), grid.name)
+        if len(table):
+            table, said = days.gathered(
+                table, step, market, bool((dates > dates[keep].max()).any()), grid.name
+            )
+            notes += said + dropped
+    if table.empty and until and dated.any() and dates[dated].min() > np.datetime64(until):
+        raise InputError(
+            f"{grid.name} has no bars up to {until}: it starts on {dates[dated].min()}. Choose a later date."
+        )
+    labelled = tuple(f"{symbol}: {note}" for note in notes)
+    return checked_prices(table, symbol, market, labelled, settings.declared(symbol), grid.name)
+
+
+def _body(grid: Grid, layout: Layout) -> _Body:
+    filled = [bool(row) and bool(row[0].strip() or "".join(row).strip()) for row in grid.rows[layout.start :]]
+    rows = list(compress(grid.rows[layout.start :], filled))
+    lines = np.array(grid.lines[layout.start :], dtype=np.int64)[np.array(filled, dtype=bool)]
+    columns = zip_longest(*rows, fillvalue="")
+    wanted = [next(columns, ("",) * len(rows)) for _ in range(max(layout.places.values()) + 1)]
+    cells = {role: wanted[place] for role, place in layout.places.items()}
+    return _Body(grid.name, cells, rows, lines, np.fromiter(map(len, rows), np.int64, len(rows)))
+
+
+def _needed_width(layout: Layout) -> int:
+    """Return how many fields a row must have. People fill in a dividend or split only where there is one."""
+    return (
+        max(place for role, place in layout.places.items() if role not in ("dividend", "split", "symbol")) + 1
+    )
+
+
+def _cut_short(body: _Body, layout: Layout) -> Mask:
+    """Mark the last row if it starts as a bar does and stops sooner than the others."""
+    cut = np.zeros(len(body.rows), dtype=bool)
+    if len(cut):
+        usual = min(len(layout.headings), body.widths[-6:-1].min(initial=len(layout.headings)))
+        first, above = plain(body.rows[-1][0]), plain(body.rows[max(len(cut) - 2, 0)][0])
+        # A footnote starts with other words than the row above it.
+        words = [re.sub(r"[\W\d]", "", text) for text in (first, above)]
+        like_a_bar = bool(re.search(r"\w", first)) and (
+            words[1].startswith(words[0]) or looks_like_date(first)
+        )
+        cut[-1] = like_a_bar and body.widths[-1] < max(usual, _needed_width(layout))
+    return cut
+
+
+def _earliest(dates: days.Times, step: int) -> days.Times:
+    """Return each row's date, or for a row without one, the first that its neighbours leave for it."""
+    if not (undated := np.isnat(dates)).any():
+        return dates
+    known = pd.Series(dates)
+    neighbour = np.fmin(known.ffill().to_numpy(), known.bfill().to_numpy()).astype("datetime64[D]")
+    guess = np.where(np.isnat(neighbour), np.datetime64(dt.date.min), neighbour + int(step == DAY))
+    return np.where(undated, guess, dates)
+
+
+def _check_undated(body: _Body, undated: Mask, dated: Mask, layout: Layout, notes: list[str]) -> None:
+    """Refuse a bar whose date is unreadable. Titles and footnotes pass, with a note if among the bars."""
+    among_bars = np.logical_or.accumulate(dated) & np.logical_or.accumulate(dated[::-1])[::-1]
+    skipped = []
+    for row in np.flatnonzero(undated).tolist():
+        label = next(plain(cell) for cell in body.rows[row] if cell.strip())
+        priced = any(looks_like_number(body.cells[role][row]) for role in PRICES)
+        ticker = label.lower() in ("ticker", "symbol")
+        if (priced or _DATED.match(label)) and not ticker and not _SUMMARY.match(label):
+            raise body.fault(
+                row,
+                f"{body.shown('date', row)} is not a date, or not written like the others",
+                "Write it as in 2024-01-31, or remove the row.",
+            )
+        if body.rows[row] != layout.headings and not ticker and (priced or among_bars[row]):
+            skipped.append(body.lines[row])
+    if skipped:
+        notes.append(f"lines that hold no bar were left out (line {some(np.array(skipped))}).")
+
+
+def _check_shape(body: _Body, layout: Layout) -> None:
+    """Refuse a row whose fields may have slid into the wrong columns, and a mix of symbols."""
+    width = len(layout.headings)
+    for row in np.flatnonzero((body.widths < _needed_width(layout)) | (body.widths > width)).tolist():
+        if body.widths[row] < width or "".join(body.rows[row][width:]).strip():
+            raise body.fault(
+                row,
+                f"the row for {body.shown('date', row)} has {body.widths[row]} fields, not {width}",
+                "Supply what is missing, or put quotes around a value that holds the separator.",
+            )
+    if (
+        len(symbols := sorted({cell.strip().upper() for cell in set(body.cells.get("symbol", ()))} - {""}))
+        > 1
+    ):
+        raise InputError(
+            f"{body.name} holds several symbols ({some(np.array(symbols))}). Save each in a file of its own."
+        )
+
+
+def _numbers(body: _Body, separator: str, settings: DataSettings) -> dict[str, Floats]:
+    roles = [role for role in NUMBERS if role in body.cells]
+    mark = _decimal_mark(body, roles, separator, settings)
+    columns = {}
+    for role in roles:
+        columns[role], bad = read_numbers(body.cells[role], role, mark, typed=not separator)
+        for row in np.flatnonzero(bad)[:1].tolist():
+            raise body.fault(
+                row,
+                f"{role} on {body.shown('date', row)} is {body.shown(role, row)}, which is not a number"
+                + (f" with '{mark}' as the decimal mark" if looks_like_number(body.cells[role][row]) else ""),
+            )
+    # The Taiwan exchange writes dashes for a day without a price, even if odd lots gave it some volume.
+    for row in np.flatnonzero(np.isnan(columns["close"])).tolist():
+        if all(plain(body.cells[role][row]).startswith("--") for role in PRICES):
+            for role in PRICES:
+                columns[role][row] = 0
+    return columns
+
+
+def _decimal_mark(body: _Body, roles: list[str], separator: str, settings: DataSettings) -> str:
+    cells = chain.from_iterable(body.cells[role] for role in roles)
+    if mark := decimal_mark(cell for cell in cells if "," in cell or (separator and "." in cell)):
+        return mark
+    if settings.decimal != "auto":
+        return settings.decimal
+    # Semicolons go with decimal commas, so only beside them is a point in doubt.
+    for role in PRICES:
+        for row, cell in enumerate(body.cells[role]):
+            if ("," in cell or (separator == ";" and "." in cell)) and reads_two_ways(cell):
+                raise body.fault(
+                    row,
+                    f"{role} {body.shown(role, row)} is ambiguous: its mark may be for decimals or thousands",
+                    'Under [reading] in config.toml, set decimal = "." or ",".',
+                )
+    return "."
+
+
+def _drop_counted_events(
+    columns: dict[str, Floats], layout: Layout, settings: DataSettings, notes: list[str]
+) -> None:
+    """Yahoo's prices always allow for its splits, and for its dividends too unless `Adj Close` is there."""
+    if layout.heading("split") != "stocksplits" or "split" in settings.columns:
+        return
+    counted = {"split": columns.pop("split")}
+    if "adj_close" not in columns and "dividend" in columns and "dividend" not in settings.columns:
+        counted["dividend"] = columns.pop("dividend")
+    if listed := [f"{role}s" for role, values in counted.items() if (values > 0).any()]:
+        notes.append(
+            f"the prices already allow for the {' and '.join(listed)} listed, so those are not applied."
+        )
