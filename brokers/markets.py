@@ -9,8 +9,6 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from brokers.errors import InputError, suggest
-
 MAX_TICK_BANDS = 8
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
@@ -131,10 +129,3 @@ _CRYPTO = Market(name="crypto", currency="USD", fee_rate=0.001, quantity_step=1e
 GENERIC = Market(name="generic", fee_rate=0.001, quantity_step=1e-8)
 
 MARKETS = {m.name: m for m in (_TAIPEI, _NEW_YORK, _TW_ETF, _TW_STOCK, _US, _CRYPTO, GENERIC)}
-
-
-def market_named(name: str) -> Market:
-    """Return a built-in market."""
-    if name not in MARKETS:
-        raise InputError(f"Unknown market '{name}'. {suggest(name, MARKETS)}")
-    return MARKETS[name]

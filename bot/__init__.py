@@ -1,0 +1,25 @@
+"""Swanwick's Python API. Each name is imported on first use, so that the command line starts quickly."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bot.backtesting import Backtest, backtest
+    from bot.results import Run
+    from brokers.errors import InputError, RunError
+
+__all__ = ["Backtest", "InputError", "Run", "RunError", "backtest"]
+
+_HOMES = {
+    "Backtest": "bot.backtesting",
+    "InputError": "brokers.errors",
+    "Run": "bot.results",
+    "RunError": "brokers.errors",
+    "backtest": "bot.backtesting",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bot' has no attribute '{name}'")
+    return getattr(import_module(_HOMES[name]), name)

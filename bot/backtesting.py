@@ -1,0 +1,85 @@
+"""Backtesting: every requested strategy, and buy-and-hold, over the same days."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bot.job import Data, Job, prepare_from_python
+from bot.recipes import Strategy
+from bot.results import Run
+from strategies import loop
+
+
+@dataclass(frozen=True, eq=False)
+class Backtest:
+    """A run for each strategy, in the order asked for, and the benchmark."""
+
+    job: Job
+    runs: Sequence[Run]
+    benchmark: Run
+
+    @property
+    def compared(self) -> list[Run]:
+        """The runs and then the benchmark, each under a name of its own."""
+        taken = any(run.strategy == self.benchmark.strategy for run in self.runs)
+        other = Run(
+            "benchmark", self.benchmark.markets, self.benchmark.trading, self.benchmark.read_decisions
+        )
+        return [*self.runs, other if taken else self.benchmark]
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """A row of figures for each run and for the benchmark."""
+        runs = self.compared
+        return pd.DataFrame(
+            [run.measures for run in runs], index=pd.Index([r.strategy for r in runs], name="strategy")
+        )
+
+    @property
+    def equity(self) -> pd.DataFrame:
+        """A column of daily equity for each run and for the benchmark."""
+        return pd.concat([run.equity for run in self.compared], axis=1)
+
+    def to_plain(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        return {
+            "runs": [run.to_plain() for run in self.runs],
+            "benchmark": self.benchmark.to_plain(),
+            "markets": {prices.symbol: prices.market.name for prices in self.job.universe.prices},
+            "notes": list(self.job.notes),
+        }
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write the CSVs and the report into a folder, and return the report's path."""
+        from bot.report.folder import write_backtest
+
+        return write_backtest(self, Path(folder))
+
+
+def run_job(job: Job) -> Backtest:
+    """Backtest a prepared job."""
+    runs = [Run.of(plan.name, loop.run(plan, job.limits, job.books)) for plan in job.plans]
+    return Backtest(
+        job, runs, Run.of(job.benchmark.name, loop.run(job.benchmark, job.benchmark_limits, job.books))
+    )
+
+
+def backtest(
+    data: Data | None = None,
+    strategy: Strategy | Sequence[Strategy] | None = None,
+    *,
+    companion: str | os.PathLike[str] | pd.DataFrame | None = None,
+    config: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> Backtest:
+    """Do what `swanwick backtest` does, and return pandas objects. Nothing is printed.
+
+    `data` is a DataFrame, a dictionary of them by symbol, or what the command takes. A strategy is a name, a
+    path, or a `Signal` class or instance. The other keywords are the keys of `config.toml`, such as
+    `market="us"`, `parameters={"fast": 20}` or `risk={"stop_loss": 0.1}`.
+    """
+    return run_job(prepare_from_python(data, strategy, companion, config, settings))

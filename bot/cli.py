@@ -1,0 +1,41 @@
+"""The `swanwick` command. Commands import their work when they run, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from bot.commands import backtest
+from brokers.errors import InputError, RunError
+
+app = typer.Typer(
+    help="Backtest and paper trade daily-bar strategies, without being fooled.",
+    epilog="Add --traceback to any command to see where an error arose.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.callback()(lambda: None)
+app.command()(backtest.backtest)
+
+
+def main() -> None:
+    """Run a command. Exit 0 when done, 1 when a check or run failed, and 2 on bad input."""
+    arguments = [argument for argument in sys.argv[1:] if argument != "--traceback"]
+    try:
+        app(arguments, prog_name="swanwick")
+    except Exception as error:
+        from bot.terminal import say
+
+        if "--traceback" in sys.argv:
+            import traceback
+
+            traceback.print_exception(error)
+        if isinstance(error, InputError | RunError):
+            say(f"Error: {error}", stderr=True)
+        else:
+            say(
+                f"Error: unexpected {type(error).__name__}: {error}. Add --traceback to see where.",
+                stderr=True,
+            )
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,1 @@
+"""One module for each command. A command parses, calls the Python API, and prints."""

@@ -1,0 +1,90 @@
+"""The arguments and options that every command that runs a strategy shares."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from bot.settings import Settings
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+End = Annotated[str | None, Option(metavar="DATE", help="The last day.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="The folder for results.  [default: out]")]
+Config = Annotated[
+    Path | None, Option(metavar="FILE", help="Settings.  [default: config.toml, if there is one]")
+]
+
+_RUN_OPTIONS: dict[str, Any] = {
+    "data": Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[DATA]...", help="Files, folders or SOURCE:SYMBOL. Without any, the sample prices."
+        ),
+    ],
+    "strategy": Annotated[
+        list[str] | None, Option(metavar="NAME|FILE.py", help="A strategy to run. Repeatable.")
+    ],
+    "assignments": Annotated[
+        list[str] | None,
+        Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="A parameter, such as fast=20 or risk.stop_loss=0.1. Repeatable.",
+        ),
+    ],
+    "companion": Annotated[
+        str | None, Option(metavar="DATA", help="A second series that strategies may read.")
+    ],
+    "market": Annotated[
+        str | None,
+        Option(metavar="NAME", help="us, tw-etf, tw-stock, crypto, generic, etf50-study or russell-study."),
+    ],
+    "start": Annotated[
+        str | None, Option(metavar="DATE", help="The first decision. Earlier bars are history.")
+    ],
+    "cash": Annotated[float | None, Option(metavar="N", help="Starting cash.")],
+    "slippage": Annotated[float | None, Option(metavar="FRACTION", help="Slippage on market orders.")],
+    "refit": Annotated[
+        str | None,
+        Option(metavar="WHEN", help="never, yearly (the default), quarterly, monthly, weekly or daily."),
+    ],
+    "seed": Annotated[int | None, Option(metavar="N", help="The seed of all training.")],
+    "config": Config,
+}
+
+
+def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command DATA and the run options, which reach it as one `settings` argument.
+
+    Any option of its own that is named like a setting, such as `end`, is folded into the settings too.
+    """
+    own = [
+        parameter
+        for parameter in inspect.signature(command).parameters.values()
+        if parameter.name != "settings"
+    ]
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    shared = [
+        inspect.Parameter(name, kind, default=None, annotation=hint) for name, hint in _RUN_OPTIONS.items()
+    ]
+
+    @wraps(command)
+    def wrapper(**given: Any) -> None:
+        command(settings=_settings(given), **{parameter.name: given[parameter.name] for parameter in own})
+
+    required = [parameter for parameter in own if parameter.default is inspect.Parameter.empty]
+    parameters = [*required, *shared, *(parameter for parameter in own if parameter not in required)]
+    vars(wrapper)["__signature__"] = inspect.Signature(parameters)
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
+
+
+def _settings(given: dict[str, Any]) -> "Settings":
+    from bot.settings import Settings, load_settings, parse_assignments
+
+    options = {key: value for key, value in given.items() if key in Settings.model_fields and value != []}
+    return load_settings(given["config"], options | {"set": parse_assignments(given["assignments"] or [])})

@@ -1,0 +1,200 @@
+"""Settings, prices and strategies, checked against each other and made ready to run."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bot.recipes import Lineup, Strategy, find_lineup
+from bot.settings import Settings, read_config
+from bot.universe import Universe, companion_source, load_universe, traded_sources, with_demonstration
+from brokers.account import Books
+from brokers.errors import InputError
+from brokers.feeds import Source, frame_source, sources
+from brokers.rules.risk import Limits
+from strategies.catalogue import Recipe, find
+from strategies.signal import Context
+from strategies.walk import Plan, Seat
+
+BENCHMARK = "buy-and-hold"
+
+Table = pd.DataFrame
+Data = str | os.PathLike[str] | Table | Mapping[str, Table] | Sequence[str | os.PathLike[str]]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A plan for each run and for the benchmark. All begin on the same days with the same books.
+
+    The benchmark has `benchmark_limits`, which hold no risk rules.
+    """
+
+    settings: Settings
+    universe: Universe
+    lineup: Lineup
+    plans: Sequence[Plan]
+    benchmark: Plan
+    books: Books
+    limits: Limits
+    benchmark_limits: Limits
+    notes: Sequence[str]
+
+
+def prepare(
+    settings: Settings,
+    traded: Sequence[Source] = (),
+    companion: Source | None = None,
+    strategies: Sequence[Strategy] = (),
+) -> Job:
+    """Load and check all that a run needs. What is not given here comes from the settings."""
+    if not traded:
+        settings = with_demonstration(settings)
+        traded = traded_sources(settings)
+    lineup = find_lineup(settings, [source.symbol for source in traded], strategies)
+    return plan_job(
+        settings, load_universe(settings, traded, companion or companion_source(settings)), lineup
+    )
+
+
+def prepare_from_python(
+    data: Data | None,
+    strategy: Strategy | Sequence[Strategy] | None,
+    companion: str | os.PathLike[str] | Table | None,
+    config: str | os.PathLike[str] | None,
+    options: Mapping[str, Any],
+) -> Job:
+    """Prepare a job from the arguments of a Python call. It reads a config file only when told to."""
+    settings = (read_config(Path(config)) if config else Settings()).changed(options)
+    many = isinstance(strategy, Sequence) and not isinstance(strategy, str)
+    strategies: Any = strategy if many else [] if strategy is None else [strategy]
+    if isinstance(companion, Table):
+        return prepare(settings, _sources(data), frame_source("companion", companion), strategies)
+    return prepare(
+        settings.changed({"companion": companion and str(companion)}), _sources(data), None, strategies
+    )
+
+
+def plan_job(settings: Settings, universe: Universe, lineup: Lineup) -> Job:
+    """Plan the runs over prices that are already loaded."""
+    weights = {s: weight for s in universe.symbols if (weight := settings.symbol(s).weight) is not None}
+    cash = settings.cash or max(prices.market.cash for prices in universe.prices)
+    books = Books.opening(universe.symbols, cash, weights)
+    contexts = [
+        Context(prices.market, cash * (position.weight or 1), settings.seed)
+        for prices, position in zip(universe.prices, books.positions, strict=True)
+    ]
+    filled = lineup.with_parameters(settings)
+    names = [recipe.name for recipe in filled.runs] or [
+        "+".join(sorted({r.name for r in filled.own.values()}))
+    ]
+    runs = [[filled.own.get(symbol, recipe) for symbol in universe.symbols] for recipe in filled.runs]
+    runs = runs or [[filled.own[symbol] for symbol in universe.symbols]]
+    needs = [max((run[i].create(c).warmup, run[i].name) for run in runs) for i, c in enumerate(contexts)]
+    first_rows, notes = _first_rows(settings, universe, needs)
+
+    def plan(name: str, recipes: Sequence[Recipe]) -> Plan:
+        seats = list(map(Seat, recipes, contexts, first_rows))
+        return Plan(name, universe.prices, seats, universe.companion, settings.refit)
+
+    benchmark = plan(BENCHMARK, [find(BENCHMARK)] * len(contexts))
+    notes += [
+        f"{symbol} follows {recipe.name} in every run."
+        for symbol, recipe in filled.own.items()
+        if filled.runs
+    ]
+    return Job(
+        settings,
+        universe,
+        lineup,
+        list(map(plan, _distinct(names), runs)),
+        benchmark,
+        books,
+        Limits.of(settings.risk, settings.portfolio),
+        Limits.of(None, settings.portfolio),
+        [
+            *dict.fromkeys(note for prices in universe.series for note in prices.notes),
+            *notes,
+            *_gaps(universe, benchmark),
+        ],
+    )
+
+
+def _sources(data: Data | None) -> list[Source]:
+    if data is None:
+        return []
+    if isinstance(data, Table):
+        return [frame_source("prices", data)]
+    if isinstance(data, str | os.PathLike):
+        return sources(str(data))
+    if isinstance(data, Mapping) and data and all(isinstance(frame, Table) for frame in data.values()):
+        return [frame_source(str(symbol), frame) for symbol, frame in data.items()]
+    if isinstance(data, Sequence) and data and all(isinstance(each, str | os.PathLike) for each in data):
+        return [source for each in data for source in sources(str(each))]
+    raise InputError("Give data as a DataFrame, a dictionary of them by symbol, or one or more paths.")
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """Number a name that comes again, so that each run's rows can be told apart."""
+    return [
+        name if (n := names[:i].count(name)) == 0 else f"{name} ({n + 1})" for i, name in enumerate(names)
+    ]
+
+
+def _first_rows(
+    settings: Settings, universe: Universe, needs: Sequence[tuple[int, str]]
+) -> tuple[list[int], list[str]]:
+    """Return the row of each symbol's first decision, given its longest warm-up and whose that is.
+
+    A symbol that is not ready at the start joins when it is, but at least one must be.
+    """
+    last = max(prices.date[-1] for prices in universe.prices)
+    start = np.datetime64(settings.start or min(prices.date[0] for prices in universe.prices), "D")
+    if start > last:
+        raise InputError(f"The start, {start}, is after the last bar, {last}. Choose an earlier --start.")
+    rows, on_time, shortfalls, notes = [], [], [], []
+    for prices, (warmup, name) in zip(universe.prices, needs, strict=True):
+        asked = int(np.searchsorted(prices.date, start))
+        row = max(asked, int(warmup) - 1)
+        rows.append(row)
+        on_time.append(row < len(prices) and (row == asked or not settings.start))
+        if row > asked and (settings.start or row >= len(prices)):
+            has = f"{name} needs {warmup} bars of history, and {prices.symbol} has"
+            if row < len(prices):
+                shortfalls.append(
+                    f"{has} {asked + 1} by {prices.date[asked]}. Start on {prices.date[row]} or later."
+                )
+                notes.append(f"{prices.symbol} joins on {prices.date[row]}, once it has {warmup} bars.")
+            else:
+                shortfalls.append(
+                    f"{has} only {len(prices)}. Supply a longer history, or choose another strategy."
+                )
+                notes.append(
+                    f"{prices.symbol} is never traded: {has} {len(prices)}. Its share stays in cash."
+                )
+    if not any(on_time):
+        raise InputError(shortfalls[0])
+    return rows, notes
+
+
+def _gaps(universe: Universe, plan: Plan) -> list[str]:
+    """Return notes on the series that do not cover the run."""
+    first, last = np.datetime64(plan.day_before + 1, "D"), max(prices.date[-1] for prices in universe.prices)
+    holidays = np.timedelta64(14, "D")
+    notes = [
+        f"{prices.symbol} ends on {prices.date[-1]}. Any holding stays valued at that day's close."
+        for prices in universe.prices
+        if prices.date[-1] < last - holidays
+    ]
+    if (companion := universe.companion) is not None:
+        span = f"The companion {companion.symbol} runs from {companion.date[0]} to {companion.date[-1]}"
+        if companion.date[0] > last or companion.date[-1] < first - holidays:
+            raise InputError(
+                f"{span}, outside the days traded, {first} to {last}. Supply one that covers them."
+            )
+        if companion.date[0] > first or companion.date[-1] < last - holidays:
+            notes.append(f"{span}, so some days are decided without it.")
+    return notes

@@ -1,0 +1,100 @@
+"""Which strategy decides for each symbol in each run, and with what parameters."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from bot.settings import Settings
+from brokers.errors import InputError, suggest
+from brokers.policy import Portfolio, Risk
+from strategies.catalogue import Recipe, available, find
+from strategies.signal import Signal
+
+DEFAULT_STRATEGIES = ("lstm-fuzzy", "w2v")
+
+Strategy = str | type[Signal] | Signal
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """The strategies of each run, and those that symbols have of their own in every run."""
+
+    runs: Sequence[Recipe]
+    own: Mapping[str, Recipe]
+
+    def with_parameters(self, settings: Settings) -> "Lineup":
+        """Return the lineup with the parameters that the settings give."""
+        recipes = [*self.runs, *self.own.values()]
+        configured = _flattened(settings.parameters, recipes, settings)
+        given = {key: value for key, value in settings.set.items() if not key.startswith("market.")}
+        for key in (*configured, *given):
+            _check_key(key, recipes)
+
+        def filled(recipe: Recipe) -> Recipe:
+            return recipe.with_parameters(_values_for(recipe, configured) | _values_for(recipe, given))
+
+        return Lineup([filled(recipe) for recipe in self.runs], {k: filled(r) for k, r in self.own.items()})
+
+
+def find_lineup(settings: Settings, symbols: Sequence[str], strategies: Sequence[Strategy] = ()) -> Lineup:
+    """Return the strategies named here or else in the settings, before their parameters are set."""
+    folders = [Path(folder) for folder in settings.strategy_folders]
+    names = {symbol: name for symbol in symbols if (name := settings.symbol(symbol).strategy)}
+    found = {name: find(name, folders) for name in set(names.values())}
+    requested = strategies or settings.strategy
+    if len(names) == len(symbols) and names:
+        if requested:
+            raise InputError(
+                "Every symbol has a strategy of its own, so --strategy would do nothing. Drop one."
+            )
+    else:
+        requested = requested or DEFAULT_STRATEGIES
+    return Lineup([find(each, folders) for each in requested], {k: found[name] for k, name in names.items()})
+
+
+def _flattened(
+    parameters: Mapping[str, Any], recipes: Sequence[Recipe], settings: Settings
+) -> dict[str, Any]:
+    """Return `[parameters]` as KEY and NAME.KEY, less the tables of strategies that are not in this run."""
+    names = [recipe.name for recipe in recipes]
+    flat = {}
+    for key, value in parameters.items():
+        if not isinstance(value, Mapping) or any(key in recipe.parameter_names for recipe in recipes):
+            flat[key] = value
+        elif key in names:
+            flat |= {f"{key}.{name}": each for name, each in value.items()}
+        elif get_close_matches(key, names) and key not in available(
+            [Path(f) for f in settings.strategy_folders]
+        ):
+            raise InputError(f"[parameters.{key}] is for no strategy in this run. {suggest(key, names)}")
+    return flat
+
+
+def _check_key(key: str, recipes: Sequence[Recipe]) -> None:
+    name, _, parameter = key.rpartition(".")
+    targets = [recipe for recipe in recipes if name in ("", recipe.name)]
+    if not targets:
+        known = [*{recipe.name for recipe in recipes}, "risk", "portfolio", "market"]
+        raise InputError(f"'{key}' is for '{name}', which is not in this run. {suggest(name, known)}")
+    known = [each for recipe in targets for each in recipe.parameter_names]
+    if parameter not in known:
+        tables = {
+            f"{t}.{parameter}"
+            for t, m in (("risk", Risk), ("portfolio", Portfolio))
+            if parameter in m.model_fields
+        }
+        owners = " or ".join(dict.fromkeys(recipe.name for recipe in targets))
+        hint = f"Did you mean '{tables.pop()}'?" if tables else suggest(parameter, set(known))
+        raise InputError(f"'{parameter}' is not a parameter of {owners}. {hint}")
+
+
+def _values_for(recipe: Recipe, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the values that apply to a recipe. NAME.KEY wins over KEY."""
+    return {
+        parameter: values[key]
+        for parameter in recipe.parameter_names
+        for key in (parameter, f"{recipe.name}.{parameter}")
+        if key in values
+    }

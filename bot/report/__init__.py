@@ -1,0 +1,1 @@
+"""Showing results: in the terminal, as CSVs and as a page."""

@@ -1,0 +1,58 @@
+"""A backtest's output folder."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from bot.report.page import backtest_page
+from bot.report.spreadsheet import write_csv
+from brokers.errors import InputError
+
+if TYPE_CHECKING:
+    from bot.backtesting import Backtest
+
+REPORT = "report.html"
+TABLES = ("decisions", "orders", "fills", "equity", "trades", "journal")
+
+
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    """Make a folder, and turn a failure to write there into a clear error."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        problem = f"Cannot write {error.filename or folder}: {error.strerror}"
+        raise InputError(f"{problem}. Close it if it is open, or choose another --out.") from error
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse a folder that cannot be written, or that has files of the user's own under the same names."""
+    with writing_to(folder):
+        tempfile.TemporaryFile(dir=folder).close()
+        marks = {f"{name}.csv": b"strategy," for name in TABLES} | {REPORT: b'content="Swanwick"'}
+        for name, mark in marks.items():
+            if (path := folder / name).exists() and path.stat().st_size:
+                with path.open("rb") as file:
+                    if mark not in file.read(300):
+                        raise InputError(
+                            f"{path} is no earlier result, and would be lost. Choose another --out."
+                        )
+
+
+def write_backtest(backtest: "Backtest", folder: Path) -> Path:
+    """Write a CSV of each table, with every run's rows, and the report. Return the report's path."""
+    check_folder(folder)
+    with writing_to(folder):
+        for name in TABLES:
+            runs = backtest.runs if name == "decisions" else backtest.compared
+            parts = {
+                r.strategy: r.balances.reset_index() if name == "equity" else getattr(r, name) for r in runs
+            }
+            write_csv(pd.concat(parts, names=["strategy"]).reset_index("strategy"), folder / f"{name}.csv")
+        (folder / REPORT).write_text(backtest_page(backtest), encoding="utf-8")
+    return folder / REPORT

@@ -1,0 +1,123 @@
+"""Loading a run's symbols and companion, each on its market."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bot.settings import Settings
+from brokers.errors import InputError, suggest
+from brokers.feeds import Source, load, sources
+from brokers.markets import GENERIC
+from brokers.prices import Prices
+
+DEMONSTRATION = {"data": ("sample:MSFT",), "companion": "sample:IBM", "start": "2008-01-01"}
+CALENDAR_SAMPLE = np.timedelta64(366, "D")
+
+
+@dataclass(frozen=True, eq=False)
+class Universe:
+    """The traded symbols' prices in alphabetical order, so that the order of arguments changes no result."""
+
+    prices: Sequence[Prices]
+    companion: Prices | None = None
+
+    @property
+    def symbols(self) -> list[str]:
+        return [prices.symbol for prices in self.prices]
+
+    @property
+    def series(self) -> list[Prices]:
+        """The traded symbols and then the companion."""
+        return [*self.prices] if self.companion is None else [*self.prices, self.companion]
+
+    @property
+    def days_per_year(self) -> int:
+        return max(prices.market.days_per_year for prices in self.prices)
+
+    def until(self, last: np.datetime64) -> "Universe":
+        companion = None if self.companion is None else self.companion.until(last)
+        return Universe([prices.until(last) for prices in self.prices], companion)
+
+
+def with_demonstration(settings: Settings) -> Settings:
+    """Return the settings, turned to the sample prices if they name no data."""
+    if settings.data:
+        return settings
+    return settings.changed(
+        {key: value for key, value in DEMONSTRATION.items() if not getattr(settings, key)}
+    )
+
+
+def traded_sources(settings: Settings) -> list[Source]:
+    return [source for data in settings.data for source in sources(data)]
+
+
+def companion_source(settings: Settings) -> Source | None:
+    if not settings.companion:
+        return None
+    found = sources(settings.companion)
+    if len(found) != 1:
+        raise InputError(f"The companion {settings.companion} holds {len(found)} symbols. Name one file.")
+    return found[0]
+
+
+def load_universe(settings: Settings, traded: Sequence[Source], companion: Source | None) -> Universe:
+    """Read and check all prices up to the end date."""
+    _check_symbols(settings, traded, companion)
+    traded = sorted(traded, key=lambda source: source.symbol)
+    names = [settings.symbol(s.symbol).market or settings.market or s.implied_market for s in traded]
+    markets = [settings.market_named(name or GENERIC.name) for name in names]
+    currencies = {
+        market.currency: s.symbol for s, market in zip(traded, markets, strict=True) if market.currency
+    }
+    if len(currencies) > 1:
+        mix = " and ".join(f"{symbol} in {currency}" for currency, symbol in currencies.items())
+        raise InputError(
+            f"One account cannot hold {mix}, as there is no currency conversion. Run them separately."
+        )
+    prices = [
+        load(s, market, settings.reading, settings.end) for s, market in zip(traded, markets, strict=True)
+    ]
+    return Universe(prices, companion and _load_companion(settings, companion, prices))
+
+
+def _check_symbols(settings: Settings, traded: Sequence[Source], companion: Source | None) -> None:
+    if not traded:
+        raise InputError("There are no prices to trade. Give a file, a folder of files, or sample:MSFT.")
+    symbol, count = Counter(source.symbol for source in traded).most_common(1)[0]
+    if count > 1:
+        places = " and ".join(source.address for source in traded if source.symbol == symbol)
+        raise InputError(f"{symbol} is given twice, by {places}. Drop or rename one.")
+    known = [source.symbol for source in (*traded, companion) if source]
+    for name in settings.symbols:
+        if name not in known:
+            raise InputError(f"[symbols.{name}] is not among this run's symbols. {suggest(name, known)}")
+
+
+def _load_companion(settings: Settings, source: Source, traded: Sequence[Prices]) -> Prices:
+    """Load the companion on its own market, or on the run's if it keeps the same calendar.
+
+    Otherwise its hours are unknown, so its bars count only once their day has ended.
+    """
+    own = settings.symbol(source.symbol).market or source.implied_market
+    market = settings.market_named(own or settings.market or GENERIC.name)
+    companion = load(source, market, settings.reading, settings.end)
+    if own or not settings.market or any(_same_calendar(companion, prices) for prices in traded):
+        return companion
+    note = (
+        f"{source.symbol} trades on other days, so it is not on {market.name}, and its bars count only "
+        f"after midnight UTC. State its market with --set symbols.{source.symbol}.market=NAME."
+    )
+    return replace(companion, market=GENERIC, notes=(*companion.notes, note))
+
+
+def _same_calendar(companion: Prices, traded: Prices) -> bool:
+    """Compare the first year that both have. Halts take days from one side; other holidays, from both."""
+    first = max(companion.date[0], traded.date[0])
+    last = min(companion.date[-1], traded.date[-1], first + CALENDAR_SAMPLE)
+    theirs, ours = (p.date[(p.date >= first) & (p.date <= last)] for p in (companion, traded))
+    only_theirs, only_ours = np.setdiff1d(theirs, ours), np.setdiff1d(ours, theirs)
+    sundays = np.is_busday(only_theirs, weekmask="Sun").sum()
+    return bool(sundays < 2 and min(len(only_theirs), len(only_ours)) < 2)

@@ -1,0 +1,46 @@
+"""Measures of an equity curve. Each is NaN where it is undefined."""
+
+import math
+
+import numpy as np
+
+from brokers.corporate_actions import Floats
+
+
+def daily_returns(equity: Floats) -> Floats:
+    return equity[1:] / equity[:-1] - 1
+
+
+def total_return(equity: Floats) -> float:
+    return float(equity[-1] / equity[0] - 1)
+
+
+def cagr(equity: Floats, calendar_days: int) -> float:
+    """Return the compound annual growth rate, with 365.25 days to the year."""
+    try:
+        return math.pow(equity[-1] / equity[0], 365.25 / calendar_days) - 1
+    except (ZeroDivisionError, OverflowError):
+        return math.nan
+
+
+def volatility(returns: Floats, days_per_year: int) -> float:
+    """Return the annualised sample deviation."""
+    return float(returns.std(ddof=1)) * math.sqrt(days_per_year) if len(returns) > 1 else math.nan
+
+
+def sharpe(returns: Floats, days_per_year: int) -> float:
+    """Return the annualised Sharpe ratio, with no risk-free rate."""
+    deviation = volatility(returns, days_per_year)
+    return float(returns.mean()) * days_per_year / deviation if deviation > 1e-12 else math.nan
+
+
+def sortino(returns: Floats, days_per_year: int) -> float:
+    """Return the Sharpe ratio with only losses counted as risk, as their root mean square over all days."""
+    if len(returns) < 2 or returns.min() >= 0:
+        return math.nan
+    return float(returns.mean() / np.sqrt(np.mean(np.minimum(returns, 0) ** 2))) * math.sqrt(days_per_year)
+
+
+def drawdowns(equity: Floats) -> Floats:
+    """Return how far below its peak so far each day is, as a positive fraction."""
+    return 1 - equity / np.maximum.accumulate(equity)

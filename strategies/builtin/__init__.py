@@ -1,0 +1,1 @@
+"""The strategies that come with Swanwick. They use nothing that a plug-in cannot."""

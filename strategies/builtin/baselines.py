@@ -1,0 +1,72 @@
+"""The plain strategies that the learned ones are measured against."""
+
+from typing import Annotated
+
+import numpy as np
+import talib
+from pydantic import Field
+
+from strategies import Bars, Decision, Decisions, Signal
+
+# Two lines closer than this part of the price are level, so that rounding cannot make a crossing.
+LEVEL = 1e-9
+
+
+class BuyAndHold(Signal):
+    """Buy on the first day, and reinvest the dividends."""
+
+    def decide(self, bars: Bars) -> Decision:
+        return Decision.buy("buy and hold", reinvest=True)
+
+
+class MaCross(Signal):
+    """Hold while the fast moving average is above the slow one."""
+
+    fast: Annotated[int, Field(ge=1, description="Days in the fast average.")] = 50
+    slow: Annotated[int, Field(ge=1, description="Days in the slow average.")] = 100
+
+    @property
+    def warmup(self) -> int:
+        return max(self.fast, self.slow)
+
+    def decide(self, bars: Bars) -> Decision:
+        close = bars.close
+        lead = close[-self.fast :].sum() / self.fast - close[-self.slow :].sum() / self.slow
+        return _follow(lead / close[-1], "fast average above slow", "fast average below slow")
+
+    def decide_all(self, bars: Bars) -> Decisions:
+        close = bars.close
+        return _follow_all((talib.SMA(close, self.fast) - talib.SMA(close, self.slow)) / close)
+
+
+class Macd(Signal):
+    """Hold while the MACD line is above its signal line."""
+
+    fast: Annotated[int, Field(ge=2, description="Days in the fast exponential average.")] = 12
+    slow: Annotated[int, Field(ge=2, description="Days in the slow exponential average.")] = 26
+    signal: Annotated[int, Field(ge=2, description="Days in the signal line's average.")] = 9
+
+    @property
+    def warmup(self) -> int:
+        return max(self.fast, self.slow) + self.signal - 1
+
+    def decide(self, bars: Bars) -> Decision:
+        # Older bars have faded from the averages beyond the last bit, and would only make each day slower.
+        close = bars.close[-20 * self.warmup :]
+        return _follow(self._lead(close)[-1], "MACD above its signal line", "MACD below its signal line")
+
+    def decide_all(self, bars: Bars) -> Decisions:
+        return _follow_all(self._lead(bars.close))
+
+    def _lead(self, close: np.ndarray) -> np.ndarray:
+        return talib.MACD(close, self.fast, self.slow, self.signal)[2] / close
+
+
+def _follow(lead: float, above: str, below: str) -> Decision:
+    if lead > LEVEL:
+        return Decision.buy(above)
+    return Decision.sell(below) if lead < -LEVEL else Decision.hold()
+
+
+def _follow_all(lead: np.ndarray) -> Decisions:
+    return Decisions.where(buy=lead > LEVEL, sell=lead < -LEVEL)

@@ -1,0 +1,162 @@
+"""LSTM forecasts, short-term bias compensation and a genetic fuzzy system, joined into one signal."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from models import fuzzy, stbc
+from models.forecaster import PRICES, Companion, Design, Forecaster, Form, validation_days
+from models.indicators import LOOKBACK, Floats, Series, oscillators, oscillators_ahead
+from strategies import Bars, Decision, Decisions, Signal, report_progress
+from strategies.fitness import Measure, Rehearsal
+
+STALE_COMPANION = np.timedelta64(14, "D")  # Longer than any market's holidays.
+
+
+class LstmFuzzy(Signal):
+    """Trade a genetic fuzzy system of K, D and RSI, with limits at an LSTM's corrected forecasts."""
+
+    cacheable = True
+
+    form: Annotated[
+        Form, Field(description="Forecast scaled returns, or price levels as the paper does.")
+    ] = "returns"
+    window: Annotated[int, Field(ge=2, le=120, description="Days of inputs behind each forecast.")] = 20
+    units: Annotated[int, Field(ge=2, le=512, description="Units in each LSTM layer.")] = 32
+    dropout: Annotated[float, Field(ge=0, lt=1, description="Dropout after the LSTM layers.")] = 0.2
+    epochs: Annotated[int, Field(ge=1, description="The most epochs in a fit.")] = 30
+    patience: Annotated[
+        int, Field(ge=1, description="Epochs without a better validation error before stopping.")
+    ] = 4
+    companion_weight: Annotated[
+        float, Field(ge=0, description="The companion's weight, the symbol's being 1.")
+    ] = 0.1878
+    min_history: Annotated[int, Field(ge=100, description="Bars needed before the first fit.")] = 500
+    daily_update: Annotated[bool, Field(description="Take a gradient step on each day between fits.")] = True
+    stbc: Annotated[bool, Field(description="Correct the forecasts for short-term bias.")] = True
+    rules: Annotated[Literal["table", "short"], Field(description="The paper's 27 rules, or its four.")] = (
+        "table"
+    )
+    use_forecast: Annotated[
+        bool, Field(description="Append tomorrow's forecast to the bars for K, D and RSI.")
+    ] = True
+    fitness: Annotated[Measure, Field(description="What the fuzzy sets are evolved for, after costs.")] = (
+        "return"
+    )
+    population: Annotated[int, Field(ge=4, description="Candidate fuzzy systems in each generation.")] = 40
+    generations: Annotated[int, Field(ge=1, description="Generations of fuzzy systems.")] = 50
+
+    @property
+    def warmup(self) -> int:
+        return max(self.min_history, LOOKBACK + self.window + 40)
+
+    def fit(self, bars: Bars) -> None:
+        series, seed = _series(bars), self.context.seed
+        self._has_companion = bars.companion is not None and len(bars.companion) > LOOKBACK
+        companion = self._companion(bars)
+        design = Design(
+            self.form,
+            self.window,
+            self.units,
+            self.dropout,
+            self.epochs,
+            self.patience,
+            self.companion_weight,
+        )
+        self._forecaster = Forecaster(
+            design,
+            series,
+            companion,
+            seed,
+            lambda epoch: report_progress(f"training the LSTM, epoch {epoch + 1}"),
+        )
+        days = len(bars) - design.first_day
+        raw = self._forecaster.forecast(series, companion, days)
+        actual = np.column_stack([bars.high, bars.low, bars.close])[design.first_day + 1 :]
+
+        report_progress("evolving the STBC thresholds")
+        self._evolve_thresholds(raw[:-1], actual)
+        corrected = [stbc.corrected(raw[:-1, i], actual[:, i], self._thresholds[i]) for i in range(3)]
+        report_progress("evolving the fuzzy sets")
+        self._evolve_sets(bars.head(len(bars) - 1), np.column_stack(corrected))
+        self._offsets = np.zeros(3)
+        self._raw = raw[-1]
+
+    def update(self, bars: Bars) -> None:
+        series, companion = _series(bars), self._companion(bars)
+        actual = bars.high[-1], bars.low[-1], bars.close[-1]
+        self._offsets = np.array(
+            list(map(stbc.next_offset, self._offsets, self._raw, actual, self._thresholds))
+        )
+        if self.daily_update:
+            self._forecaster.learn_today(series, companion)
+        self._raw = self._forecaster.forecast(series, companion)[0]
+
+    def decide(self, bars: Bars) -> Decision:
+        forecast, inputs = self._fuzzy_inputs(bars, (self._raw + self._offsets)[None])
+        inference = fuzzy.infer(inputs, self._sets, fuzzy.RULES[self.rules])
+        action = fuzzy.actions(inference[:, 3], self._sets)[0]
+        high, low, _ = forecast[0]
+        figures = {
+            **{f"forecast_{price}": value for price, value in zip(PRICES, forecast[0], strict=True)},
+            **{f"raw_{price}": value for price, value in zip(PRICES, self._raw, strict=True)},
+            **dict(zip(("k", "d", "rsi"), inputs[0], strict=True)),
+            **dict(
+                zip(("buy_strength", "hold_strength", "sell_strength", "score"), inference[0], strict=True)
+            ),
+        }
+        reason = "K {k:.0f}, D {d:.0f}, RSI {rsi:.0f}: ".format(**figures)
+        reason += "no rule fires" if np.isnan(figures["score"]) else f"score {figures['score']:.0f}"
+        if action == fuzzy.BUY:
+            return Decision.buy(reason, limit=high, figures=figures)
+        if action == fuzzy.SELL:
+            return Decision.sell(reason, limit=low, figures=figures)
+        return Decision.hold(reason, buy_limit=high, sell_limit=low, figures=figures)
+
+    def _companion(self, bars: Bars) -> Companion | None:
+        other = bars.companion
+        if other is None or not self._has_companion:
+            return None
+        rows = bars.align(other)
+        return Companion(_series(other), np.where(bars.date - other.date[rows] > STALE_COMPANION, -1, rows))
+
+    def _evolve_thresholds(self, raw: Floats, actual: Floats) -> None:
+        self._thresholds = [stbc.NEVER] * 3
+        if self.stbc:
+            held_out = slice(-validation_days(len(raw)), None)
+            seed = self.context.seed
+            self._thresholds = [
+                stbc.evolve_threshold(raw[held_out, i], actual[held_out, i], seed) for i in range(3)
+            ]
+            words = ["never correct" if value == stbc.NEVER else f"{value:.2%}" for value in self._thresholds]
+            self.note("STBC thresholds: " + ", ".join(map(" ".join, zip(PRICES, words, strict=True))))
+
+    def _evolve_sets(self, bars: Bars, corrected: Floats) -> None:
+        forecasts, inputs = self._fuzzy_inputs(bars, corrected)
+        rehearsal = Rehearsal(
+            bars, self.context, len(forecasts), buy_limit=forecasts[:, 0], sell_limit=forecasts[:, 1]
+        )
+
+        def fitness(sets: Floats) -> float:
+            actions = fuzzy.actions(fuzzy.infer(inputs, sets, fuzzy.RULES[self.rules])[:, 3], sets)
+            return rehearsal.score(Decisions.where(actions == fuzzy.BUY, actions == fuzzy.SELL), self.fitness)
+
+        evolution = fuzzy.evolve_sets(fitness, self.population, self.generations, self.context.seed)
+        self._sets = evolution.genes
+        best = evolution.history[-1]
+        figure = f"return {best:.1%}" if self.fitness == "return" else f"Sharpe {best:.2f}"
+        self.note(f"fuzzy sets evolved on {len(forecasts):,} days, {figure} (in-sample)")
+
+    def _fuzzy_inputs(self, bars: Bars, corrected: Floats) -> tuple[Floats, Floats]:
+        """Return the last days' usable forecasts, and the K, D and RSI that the fuzzy system reads."""
+        days = len(corrected)
+        # An offset carried through a crash can push a forecast below zero, where no order can stand.
+        forecasts = stbc.uncrossed(np.maximum(corrected, bars.close[-days:, None] / 100))
+        if self.use_forecast:
+            return forecasts, oscillators_ahead(_series(bars), forecasts)
+        return forecasts, oscillators(_series(bars))[-days:]
+
+
+def _series(bars: Bars) -> Series:
+    return Series(bars.high, bars.low, bars.close, bars.volume)

@@ -1,0 +1,183 @@
+"""Finding a strategy by name or path: built in, in a file, in a folder, or in an installed package."""
+
+import hashlib
+import importlib
+import inspect
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Self
+
+from pydantic import ValidationError
+
+from brokers.errors import InputError, suggest
+from strategies.errors import described, first_problem, line_in, located
+from strategies.signal import Context, Signal, overrides, parameter_model
+
+ENTRY_POINTS = "swanwick.strategies"
+
+# Named rather than imported, so that a run loads only the libraries of the strategies that it uses.
+BUILT_IN = {
+    "lstm-fuzzy": "strategies.builtin.lstm_fuzzy:LstmFuzzy",
+    "w2v": "strategies.builtin.w2v:W2v",
+    "buy-and-hold": "strategies.builtin.baselines:BuyAndHold",
+    "ma-cross": "strategies.builtin.baselines:MaCross",
+    "macd": "strategies.builtin.baselines:Macd",
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A kind of signal and the parameters to make it with. `address` finds it again from any folder."""
+
+    name: str
+    address: str
+    kind: type[Signal]
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def parameter_names(self) -> list[str]:
+        return list(parameter_model(self.kind).model_fields)
+
+    @property
+    def source(self) -> str:
+        """The text of the file that defines the signal, or nothing if it has none."""
+        module = sys.modules.get(self.kind.__module__)
+        if hasattr(module, "__swanwick_source__"):
+            return str(vars(module)["__swanwick_source__"])
+        try:
+            return inspect.getsource(module) if module else ""
+        except (OSError, TypeError):
+            return ""
+
+    def with_parameters(self, given: Mapping[str, Any]) -> Self:
+        """Return the recipe with every parameter's checked value, these taking the place of its own."""
+        try:
+            return replace(self, parameters=self.kind.checked_parameters({**self.parameters, **given}))
+        except ValidationError as error:
+            raise InputError(first_problem(error, self.parameter_names, f"{self.name}.")) from error
+
+    def create(self, context: Context) -> Signal:
+        """Return a new signal, whose warm-up is known to be a number of bars."""
+        try:
+            signal = self.kind.create(context, dict(self.parameters))
+            warmup = signal.warmup
+        except Exception as error:
+            where = located(self.kind, "__init__", error)
+            raise InputError(f"{self.name} cannot start ({where}): {described(error)}.") from error
+        if not hasattr(warmup, "__index__") or warmup < 0:
+            raise InputError(
+                f"{self.name}'s warmup is {warmup!r}. Make it a whole number of bars, or a property."
+            )
+        return signal
+
+
+def find(strategy: str | type[Signal] | Signal, folders: Sequence[Path] = ()) -> Recipe:
+    """Return the recipe for a name, a `.py` path, a `Signal` class, or an instance with its parameters."""
+    if isinstance(strategy, Signal):
+        recipe = find(type(strategy))
+        return replace(
+            recipe, parameters={k: v for k, v in vars(strategy).items() if k in recipe.parameter_names}
+        )
+    if not isinstance(strategy, str):
+        address = f"{getattr(strategy, '__module__', '')}:{getattr(strategy, '__name__', strategy)}"
+        name = next((name for name, known in BUILT_IN.items() if known == address), address.partition(":")[2])
+        return _recipe(name, name, strategy)
+    if strategy.lower().endswith(".py"):
+        return _from_file(Path(strategy).expanduser().absolute())
+    places = available(folders).get(strategy)
+    if not places:
+        hint = suggest(strategy, available(folders))
+        raise InputError(f"Unknown strategy '{strategy}'. {hint} For a file of your own, give its .py path.")
+    if len(places) > 1:
+        raise InputError(
+            f"'{strategy}' could mean {' or '.join(map(str, places))}. Rename one, or give a path."
+        )
+    if isinstance(places[0], Path):
+        return _from_file(places[0])
+    module, _, attribute = places[0].partition(":")
+    try:
+        kind = getattr(importlib.import_module(module), attribute)
+    except Exception as error:
+        raise InputError(f"Cannot load {strategy} from {places[0]}: {described(error)}.") from error
+    return _recipe(strategy, strategy, kind)
+
+
+def available(folders: Sequence[Path] = ()) -> dict[str, list[str | Path]]:
+    """Return every strategy's name, with the files or `module:Class` addresses that claim it."""
+    places: dict[str, list[str | Path]] = {name: [address] for name, address in BUILT_IN.items()}
+    for point in entry_points(group=ENTRY_POINTS):
+        places.setdefault(point.name, []).append(point.value)
+    for folder in folders:
+        if not folder.is_dir():
+            raise InputError(f"There is no folder {folder}. Correct `strategy_folders` in config.toml.")
+        for path in sorted(folder.glob("[!_.]*.py")):
+            places.setdefault(path.stem, []).append(path.absolute())
+    return places
+
+
+def from_source(path: Path, source: str | bytes) -> Recipe:
+    """Return the one signal that a plug-in's text defines, as if it had been read from `path`."""
+    text = source if isinstance(source, str) else _decoded(path, source)
+    # Named by its contents, so that it can hide no other module, and a stored signal finds the same code.
+    module = ModuleType("swanwick_plugin_" + hashlib.sha256(f"{path}\0{text}".encode()).hexdigest()[:16])
+    vars(module).update(__file__=str(path), __swanwick_source__=text)
+    sys.modules[module.__name__] = module
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # Last, so that its neighbours can be imported but hide nothing.
+    try:
+        exec(compile(text, path, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        raise InputError(f"Cannot load {line_in(path, error)}: {described(error)}.") from error
+
+    own = {kind for kind in vars(module).values() if _is_signal(kind) and kind.__module__ == module.__name__}
+    public = [kind for kind in own if not kind.__name__.startswith("_")]
+    kinds = [kind for kind in public if not any(kind in other.__mro__[1:] for other in public)]
+    if not kinds:
+        raise InputError(
+            f"{path} defines no subclass of Signal. `swanwick new NAME` writes one to start from."
+        )
+    if len(kinds) > 1:
+        names = ", ".join(sorted(kind.__name__ for kind in kinds))
+        raise InputError(
+            f"{path} defines several signals: {names}. Begin all names but one with an underscore."
+        )
+    return _recipe(path.stem, str(path), kinds[0])
+
+
+def _decoded(path: Path, source: bytes) -> str:
+    from importlib.util import decode_source
+
+    try:
+        return decode_source(source)
+    except (SyntaxError, UnicodeError) as error:
+        raise InputError(f"{path} is not Python source text. Save it as UTF-8.") from error
+
+
+def _from_file(path: Path) -> Recipe:
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read the strategy {path}: {error.strerror}. Check the path.") from error
+    return from_source(path, source)
+
+
+def _is_signal(kind: object) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Signal)
+
+
+def _recipe(name: str, address: str, kind: type[Signal]) -> Recipe:
+    if not _is_signal(kind) or not overrides(kind, "decide"):
+        raise InputError(f"{address} is not a subclass of Signal with a decide(self, bars) method. Add one.")
+    try:
+        reserved = {"context", "note", "part", "fit", "update", "decide"} & set(
+            parameter_model(kind).model_fields
+        )
+    except Exception as error:
+        raise InputError(f"The parameters of {address} cannot be read: {described(error)}.") from error
+    if reserved:
+        raise InputError(f"{address} has a parameter '{reserved.pop()}', a name that Signal uses. Rename it.")
+    return Recipe(name, address, kind)

@@ -1,0 +1,54 @@
+"""Scoring many candidate rules on a signal's own past, after costs, with the compiled broker."""
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brokers import performance
+from brokers.account import Books
+from brokers.bars import Bars
+from brokers.compiled import INTENT, CompiledBroker
+from brokers.prices import Prices
+from brokers.rules.risk import Limits
+from brokers.tape import Tape
+from strategies.decision import Decisions
+from strategies.signal import Context
+
+Measure = Literal["return", "sharpe"]
+
+
+class Rehearsal:
+    """The last days of some bars, ready to be traded again and again from the signal's starting cash.
+
+    The limits are the prices at which each day's buy or sell would be ordered, if not at the market.
+    """
+
+    def __init__(
+        self, bars: Bars, context: Context, days: int, buy_limit: Any = 0.0, sell_limit: Any = 0.0
+    ) -> None:
+        # Scaled to today's traded prices, on which whole shares, ticks and minimum fees weigh as they will.
+        scale, last = bars.adjustment[-1], slice(len(bars) - days, None)
+        open_, high, low, close = (
+            price[last] / scale for price in (bars.open, bars.high, bars.low, bars.close)
+        )
+        events = np.zeros(days), np.ones(days)
+        prices = Prices(
+            bars.symbol, context.market, bars.date[last], open_, high, low, close, bars.volume[last], *events
+        )
+        self._days_per_year = context.market.days_per_year
+        self._broker = CompiledBroker(
+            Tape.of([prices]), Books.opening([bars.symbol], context.cash), Limits.of()
+        )
+        self._intents: NDArray[Any] = np.zeros(days, INTENT)
+        self._intents["buy_limit"], self._intents["sell_limit"] = buy_limit / scale, sell_limit / scale
+
+    def score(self, decisions: Decisions, measure: Measure) -> float:
+        """Return the total return or the Sharpe ratio that decisions earn. Never trading scores 0."""
+        self._intents["action"], self._intents["fraction"] = decisions.action, decisions.fraction
+        equity = self._broker.trade(self._intents).balances["equity"]
+        if measure == "return":
+            return performance.total_return(equity)
+        sharpe = performance.sharpe(performance.daily_returns(equity), self._days_per_year)
+        return 0.0 if math.isnan(sharpe) else sharpe

@@ -1,0 +1,83 @@
+"""The one run loop: a state and some new bars go through Backtrader, and the next state comes out."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import backtrader as bt
+
+from brokers.account import Books
+from brokers.rules.risk import Limits
+from brokers.simulated import SessionFeed, SimulatedBroker
+from brokers.tape import Tape
+from brokers.trading import Trading
+from strategies import cache
+from strategies.progress import report_steps
+from strategies.signal import Signal
+from strategies.walk import Advice, Plan, walk
+from strategies.whole_array import compare_forms
+
+
+@dataclass(frozen=True)
+class State:
+    """All that a run carries from day to day. Backtrader cannot resume, so none of it lives there."""
+
+    books: Books
+    signals: Sequence[Signal]
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """What happened over some days. `advice` has an item for each bar of the tape."""
+
+    tape: Tape
+    advice: Sequence[Advice | None]
+    trading: Trading
+
+
+class SignalStrategy(bt.Strategy):  # type: ignore[misc]
+    """At each close, asks for the decision on each bar that closed and hands it to the broker."""
+
+    def __init__(self, advice: Iterable[Advice | None], taken: list[Advice | None]) -> None:
+        self._advice = iter(advice)
+        self._taken = taken
+
+    def next(self) -> None:
+        for bar in self.broker.closed:
+            advice = next(self._advice)
+            self._taken.append(advice)
+            if advice is not None:
+                self.broker.submit_decision(bar, advice.decision)
+
+
+def trade(tape: Tape, books: Books, limits: Limits, advice: Iterable[Advice | None]) -> Stretch:
+    """Run a tape through Backtrader. The advice may be a walk in progress, or a record of one."""
+    broker = SimulatedBroker(tape, books, limits)
+    taken: list[Advice | None] = []
+    if len(tape.bars):
+        cerebro = bt.Cerebro(stdstats=False)
+        cerebro.broker = broker
+        cerebro.adddata(SessionFeed(tape))
+        cerebro.addstrategy(SignalStrategy, advice, taken)
+        cerebro.run()
+    return Stretch(tape, taken, broker.trading())
+
+
+def advance(plan: Plan, limits: Limits, state: State) -> tuple[State, Stretch]:
+    """Handle the plan's bars that are later than the state's last day. Its signals learn in place."""
+    tape = Tape.of(plan.universe, after=max(state.books.account.day, plan.day_before))
+    stretch = trade(tape, state.books, limits, walk(plan, tape, state.signals))
+    return replace(state, books=stretch.trading.books), stretch
+
+
+def run(plan: Plan, limits: Limits, books: Books) -> Stretch:
+    """Handle all of a plan's bars with new signals, or with their decisions from the cache."""
+    tape = Tape.of(plan.universe, after=plan.day_before)
+    file = cache.cache_file(plan)
+    if file and (remembered := cache.recall(file)):
+        return trade(tape, books, limits, remembered)
+    stretch = trade(tape, books, limits, walk(plan, tape, plan.new_signals()))
+    report_steps(plan.name, len(tape.closes), len(tape.closes))
+    compare_forms(plan, tape, stretch.advice)
+    if file:
+        cache.remember(file, stretch.advice)
+    return stretch

@@ -1,0 +1,112 @@
+"""The interface that every strategy implements."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, get_origin, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, create_model
+
+from brokers.bars import Bars
+from brokers.markets import GENERIC, Market
+from strategies.decision import Decision, Decisions
+
+S = TypeVar("S", bound="Signal")
+
+
+@dataclass(frozen=True)
+class Context:
+    """All that a signal may know besides prices: the market, the symbol's starting cash and the seed."""
+
+    market: Market = GENERIC
+    cash: float = GENERIC.cash
+    seed: int = 0
+    notes: list[str] = field(default_factory=list, compare=False, repr=False)
+
+
+class Signal:
+    """Turns the past into a decision at each day's close.
+
+    Annotated attributes without a leading underscore are the parameters. Each symbol gets its own instance,
+    and what it keeps on `self` survives from day to day. Each day it gets `fit` or else `update`, and
+    then `decide`.
+    """
+
+    #: Set this where decisions depend only on the bars, the parameters, the context and the signal's own
+    #: file. A backtest that has been run before is then read from the cache. It is not inherited.
+    cacheable: ClassVar[bool] = False
+
+    if TYPE_CHECKING:
+
+        @property
+        def warmup(self) -> int: ...
+
+        @property
+        def context(self) -> Context: ...
+
+    else:
+        #: The number of bars needed before the first decision. It may be a property.
+        warmup = 1
+        context = Context()
+
+    def __init__(self, **parameters: Any) -> None:
+        if parameters:
+            vars(self).update(self.checked_parameters(parameters))
+
+    def decide(self, bars: Bars) -> Decision:
+        """Return today's decision. `bars` ends today."""
+        raise NotImplementedError
+
+    def fit(self, bars: Bars) -> None:
+        """Learn from scratch. Called on the first day and on the first bar of each refit period."""
+
+    def update(self, bars: Bars) -> None:
+        """Learn from today's bar. Called on every day on which `fit` is not."""
+
+    def decide_all(self, bars: Bars) -> Decisions | None:
+        """Return what `decide` would say on every bar, for speed. It is checked against `decide`."""
+        return None
+
+    def note(self, text: str) -> None:
+        """Tell the user something about today's fit. Notes are kept, and the last fit's are printed."""
+        self.context.notes.append(str(text))
+
+    def part(self, kind: type[S], **parameters: Any) -> S:
+        """Return another signal that shares this one's context, to blend or wrap."""
+        return kind.create(self.context, parameters)
+
+    @classmethod
+    def create(cls, context: Context, parameters: dict[str, Any]) -> Self:
+        """Return an instance. Its own `__init__`, if it has one, already sees its parameters and context."""
+        signal = cls.__new__(cls)
+        vars(signal).update(cls.checked_parameters(parameters), context=context)
+        cls.__init__(signal)
+        return signal
+
+    @classmethod
+    def checked_parameters(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Return every parameter's value, converted to its type, or raise pydantic's `ValidationError`."""
+        return dict(parameter_model(cls).model_validate(given))
+
+
+@cache
+def parameter_model(kind: type[Signal]) -> type[BaseModel]:
+    """Return the model that validates a signal's parameters."""
+    fields: dict[str, Any] = {
+        name: (hint, getattr(kind, name, ...))
+        for name, hint in get_type_hints(kind, include_extras=True).items()
+        if not name.startswith("_") and hint is not ClassVar and get_origin(hint) is not ClassVar
+    }
+    config = ConfigDict(
+        extra="forbid",
+        allow_inf_nan=False,
+        validate_default=True,
+        coerce_numbers_to_str=True,
+        arbitrary_types_allowed=True,
+        protected_namespaces=(),
+    )
+    return create_model(kind.__name__, __config__=config, **fields)
+
+
+def overrides(kind: type[Signal], hook: str) -> bool:
+    """Tell whether a signal implements one of the optional hooks."""
+    return getattr(kind, hook) is not getattr(Signal, hook)
