@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,8 +22,9 @@ from strategies.walk import Plan, Seat
 
 BENCHMARK = "buy-and-hold"
 
-Table = pd.DataFrame
-Data = str | os.PathLike[str] | Table | Mapping[str, Table] | Sequence[str | os.PathLike[str]]
+Data: TypeAlias = (
+    str | os.PathLike[str] | pd.DataFrame | Mapping[str, pd.DataFrame] | Sequence[str | os.PathLike[str]]
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,7 @@ def prepare(
 def prepare_from_python(
     data: Data | None,
     strategy: Strategy | Sequence[Strategy] | None,
-    companion: str | os.PathLike[str] | Table | None,
+    companion: str | os.PathLike[str] | pd.DataFrame | None,
     config: str | os.PathLike[str] | None,
     options: Mapping[str, Any],
 ) -> Job:
@@ -71,7 +72,7 @@ def prepare_from_python(
     settings = (read_config(Path(config)) if config else Settings()).changed(options)
     many = isinstance(strategy, Sequence) and not isinstance(strategy, str)
     strategies: Any = strategy if many else [] if strategy is None else [strategy]
-    if isinstance(companion, Table):
+    if isinstance(companion, pd.DataFrame):
         return prepare(settings, _sources(data), frame_source("companion", companion), strategies)
     return prepare(
         settings.changed({"companion": companion and str(companion)}), _sources(data), None, strategies
@@ -126,11 +127,11 @@ def plan_job(settings: Settings, universe: Universe, lineup: Lineup) -> Job:
 def _sources(data: Data | None) -> list[Source]:
     if data is None:
         return []
-    if isinstance(data, Table):
+    if isinstance(data, pd.DataFrame):
         return [frame_source("prices", data)]
     if isinstance(data, str | os.PathLike):
         return sources(str(data))
-    if isinstance(data, Mapping) and data and all(isinstance(frame, Table) for frame in data.values()):
+    if isinstance(data, Mapping) and data and all(isinstance(frame, pd.DataFrame) for frame in data.values()):
         return [frame_source(str(symbol), frame) for symbol, frame in data.items()]
     if isinstance(data, Sequence) and data and all(isinstance(each, str | os.PathLike) for each in data):
         return [source for each in data for source in sources(str(each))]

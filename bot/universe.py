@@ -80,7 +80,7 @@ def load_universe(settings: Settings, traded: Sequence[Source], companion: Sourc
     prices = [
         load(s, market, settings.reading, settings.end) for s, market in zip(traded, markets, strict=True)
     ]
-    return Universe(prices, companion and _load_companion(settings, companion, prices))
+    return Universe(prices, _load_companion(settings, companion, prices) if companion else None)
 
 
 def _check_symbols(settings: Settings, traded: Sequence[Source], companion: Source | None) -> None:

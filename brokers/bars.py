@@ -16,10 +16,10 @@ class _Columns:
 
     def __init__(self, symbol: str, buffer: NDArray[np.int64]) -> None:
         # Built on a read-only memoryview, so that a signal cannot switch `writeable` back on.
-        table = np.frombuffer(memoryview(buffer).toreadonly(), dtype=np.int64).reshape(buffer.shape)
+        table = np.frombuffer(buffer.data.toreadonly(), dtype=np.int64).reshape(buffer.shape)
         self.symbol = symbol
         self.count = 0
-        self.date = table[0].view("datetime64[D]")
+        self.date: NDArray[np.datetime64] = table[0].view("datetime64[D]")
         self.closes_at: NDArray[np.int64] = table[1]
         self.open: Floats = table[2].view(np.float64)
         self.high: Floats = table[3].view(np.float64)

@@ -77,7 +77,7 @@ class Tape:
     @property
     def closes(self) -> NDArray[Any]:
         """The closing events, one for each session."""
-        return self.events[self.events["closing"]]
+        return np.compress(self.events["closing"], self.events)
 
 
 def _bars(prices: Prices, symbol: int, begin: int) -> NDArray[Any]:

@@ -33,4 +33,4 @@ class Trading:
 
 def last_of_each_day(balances: NDArray[Any]) -> NDArray[Any]:
     """Keep the balance after each day's last session."""
-    return balances[np.diff(balances["day"], append=np.iinfo(np.int32).max) != 0]
+    return np.compress(np.diff(balances["day"], append=np.iinfo(np.int32).max) != 0, balances)

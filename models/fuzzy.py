@@ -5,6 +5,7 @@
 """
 
 from collections.abc import Callable
+from typing import TypeVar, cast
 
 import numba
 import numpy as np
@@ -35,6 +36,13 @@ RULES = {
 }
 
 
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+def _compiled(function: Function) -> Function:
+    return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
+
+
 def sets_from_genes(genes: Floats) -> Floats:
     """Return 16 genes as valid sets: none is empty, BUY lies below SELL, and HOLD is inside neither."""
     edges = np.clip(genes.reshape(4, 4), 1, 99)
@@ -44,7 +52,7 @@ def sets_from_genes(genes: Floats) -> Floats:
     return np.column_stack([buy_high, hold_low, hold_high, sell_low])
 
 
-@numba.njit(cache=True, error_model="numpy")
+@_compiled
 def _slab(
     left: float, left_slope: float, right: float, right_slope: float, height: float
 ) -> tuple[float, float]:
@@ -57,7 +65,7 @@ def _slab(
     return area, top * (right**2 - left**2 + slopes * top) / 2
 
 
-@numba.njit(cache=True, error_model="numpy")
+@_compiled
 def infer(inputs: Floats, sets: Floats, rules: NDArray[np.int64]) -> Floats:
     """Return for each row of K, D and RSI the strengths of BUY, HOLD and SELL, and their centroid.
 

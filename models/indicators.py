@@ -36,7 +36,7 @@ def _highest(values: Floats, days: int) -> Floats:
 
 def _percent(part: Floats, whole: Floats) -> Floats:
     """Return a part in percent, or the neutral 50 where prices did not move at all."""
-    return np.divide(100 * part, whole, out=np.full(len(part), 50.0), where=whole > 0)
+    return np.asarray(np.divide(100 * part, whole, out=np.full(len(part), 50.0), where=whole > 0))
 
 
 def place_in_range(series: Series, days: int) -> Floats:

@@ -26,7 +26,7 @@ def corrected(forecasts: Floats, actual: Floats, threshold: float) -> Floats:
     for forecast, price in zip(forecasts.tolist(), actual.tolist(), strict=True):
         offsets.append(offset)
         offset = next_offset(offset, forecast, price, threshold)
-    return forecasts + np.array(offsets)
+    return np.asarray(forecasts + offsets)
 
 
 def evolve_threshold(forecasts: Floats, actual: Floats, seed: int) -> float:

@@ -89,7 +89,7 @@ class Signal:
 
 
 @cache
-def parameter_model(kind: type[Signal]) -> type[BaseModel]:
+def parameter_model(kind: type) -> type[BaseModel]:
     """Return the model that validates a signal's parameters."""
     fields: dict[str, Any] = {
         name: (hint, getattr(kind, name, ...))

@@ -59,7 +59,7 @@ class Macd(Signal):
         return _follow_all(self._lead(bars.close))
 
     def _lead(self, close: np.ndarray) -> np.ndarray:
-        return talib.MACD(close, self.fast, self.slow, self.signal)[2] / close
+        return np.asarray(talib.MACD(close, self.fast, self.slow, self.signal)[2] / close)
 
 
 def _follow(lead: float, above: str, below: str) -> Decision:
