@@ -12,6 +12,7 @@ Floats = NDArray[np.float64]
 
 ROUNDING_NOISE = 1e-4
 SMALLEST_SPLIT = 1.2
+SMALLEST_REVERSE_SPLIT = 1.03
 
 # No share opens this far from its last close, either way, without leaving signs of a panic.
 SPLIT_SIZED = 1.8
@@ -46,7 +47,7 @@ def implied_actions(
     for day in np.flatnonzero(np.abs(change - 1) > noise):
         given = splits[day] / (1 - dividends[day] / close[day - 1])
         rest = change[day] / given
-        simple = _simple_ratio(rest, max(2 * noise[day], 1e-3))
+        simple = _simple_ratio(rest, 2 * noise[day])
         if split is None and simple:
             splits[day] = simple
         elif split is None and change[day] < 1:
@@ -63,13 +64,13 @@ def forward_adjustment(close: Floats, dividend: Floats, split: Floats) -> Floats
     return np.cumprod(change)
 
 
-def unmoved_by(event: Floats, gap: Floats) -> NDArray[np.bool_]:
-    """Return the days on which a large event should have divided the price, and the open shows none of it.
+def unmoved_by(event: Floats, gap: Floats, smallest: Floats | float) -> NDArray[np.bool_]:
+    """Return the days on which an event should have divided the price, and the open shows none of it.
 
-    `gap` is the open over the previous close.
+    `gap` is the open over the previous close. An event under `smallest` is lost among ordinary gaps.
     """
     size = np.abs(np.log(event))
-    return np.asarray((size >= np.log(SMALLEST_SPLIT)) & (np.abs(np.log(gap)) < size / 3))
+    return np.asarray((size >= np.log(smallest)) & (np.abs(np.log(gap)) < size / 3))
 
 
 def looks_like_split(gap: float, day_range: float, volume: Floats) -> bool:
@@ -96,11 +97,13 @@ def looks_like_split(gap: float, day_range: float, volume: Floats) -> bool:
 
 
 def _noise(adj_close: Floats) -> Floats:
-    """Return how much of each day's change could be rounding: more, for as long as all are whole cents."""
-    in_cents = np.logical_and.accumulate(np.abs(adj_close * 100 - np.round(adj_close * 100)) < 1e-6)
-    error = 0.005 / adj_close
+    """Return how much of each day's change could be rounding, going by the most decimals seen so far."""
+    error = np.zeros(len(adj_close))
+    for scale in (1e6, 1e5, 1e4, 1e3, 1e2):
+        whole = np.abs(adj_close * scale - np.round(adj_close * scale)) < 1e-6
+        error = np.where(np.logical_and.accumulate(whole), 0.5 / scale / adj_close, error)
     both_days = error + np.concatenate([error[:1], error[:-1]])
-    return np.maximum(ROUNDING_NOISE, np.where(in_cents, both_days, 0))
+    return np.maximum(ROUNDING_NOISE, both_days)
 
 
 def _simple_ratio(change: float, tolerance: float) -> float | None:

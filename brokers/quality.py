@@ -13,6 +13,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from brokers.corporate_actions import (
+    SMALLEST_REVERSE_SPLIT,
+    SMALLEST_SPLIT,
     Declared,
     Floats,
     implied_actions,
@@ -30,6 +32,14 @@ LONGEST_HOLIDAY = 14
 SPACING_BARS = 20
 
 Mask = NDArray[np.bool_]
+
+
+class BadBarError(InputError):
+    """One day's bar cannot be right."""
+
+    def __init__(self, message: str, date: dt.date | None = None) -> None:
+        super().__init__(message)
+        self.date = date
 
 
 class UnfinishedBarError(InputError):
@@ -68,7 +78,9 @@ class _Rows:
         if bad.any():
             row = int(bad.argmax())
             values = {name: f"{column[row]:.10g}" for name, column in self.columns.items()}
-            raise InputError(f"{self.place(row)}: {problem.format(**values)}. {remedy}")
+            raise BadBarError(
+                f"{self.place(row)}: {problem.format(**values)}. {remedy}", self.date[row].item()
+            )
 
 
 def checked_prices(
@@ -212,7 +224,7 @@ def _events(rows: _Rows, declared: Declared, notes: list[str]) -> tuple[Floats, 
     for row, ratio in zip(days, declared.splits.values(), strict=True):
         if 0 < row < len(close):
             stated[row] = ratio
-    counted = unmoved_by(stated, gap) & doubted
+    counted = unmoved_by(stated, gap, SMALLEST_SPLIT) & doubted
     counted[0] = False
     if counted.any():
         notes.append(
@@ -228,11 +240,15 @@ def _events(rows: _Rows, declared: Declared, notes: list[str]) -> tuple[Floats, 
         paid[overruled] = 0
     implied[overruled] = stated[overruled]
     from_adj_close = implied / stated / (1 - (paid if dividend is None else 0) / previous)
+    # Only a reverse split lowers the ratio of the two closes, so a fall is held to a stricter test.
+    smallest = np.where(from_adj_close < 1, SMALLEST_REVERSE_SPLIT, SMALLEST_SPLIT)
     rows.refuse(
-        unmoved_by(from_adj_close, gap) & doubted,
+        unmoved_by(from_adj_close, gap, smallest) & doubted,
         "adj_close jumps to {adj_close} as if for a split or payout that the prices do not show",
         "Correct it, or remove that column.",
     )
+    if (slips := (from_adj_close < 1) & (from_adj_close > 1 / SMALLEST_REVERSE_SPLIT)).any():
+        notes.append(f"adj_close falls against close on {some(rows.date[slips])}, which counts as a loss.")
     return paid, implied
 
 
@@ -246,9 +262,7 @@ def _check_jumps(rows: _Rows, dividend: Floats, split: Floats, symbol: str, decl
             continue
         if looks_like_split(gap[row], high[row] / low[row], volume[: row + 1]):
             ratio = close[row - 1] / open_[row]
-            guess = (
-                round(ratio * 2) / 2 if 1 < ratio < 3 else round(ratio) if ratio > 1 else 1 / round(1 / ratio)
-            )
+            guess = round(ratio) if ratio > 1.6 else 1.5 if ratio > 1 else 1 / round(1 / ratio)
             key = json.dumps(symbol, ensure_ascii=False)
             explained = (
                 "no split is recorded" if split[row] == 1 else f"a split of {split[row]:g} does not fit"

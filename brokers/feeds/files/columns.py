@@ -42,6 +42,7 @@ OTHER_MEANINGS = {
     "taker",
     "quote",
 }
+MONEY = ("bnb", "eth", "btc", "eur", "usdc", "busd", "usdt", "usd")
 
 
 @dataclass(frozen=True)
@@ -111,10 +112,16 @@ def _places(row: list[str], settings: DataSettings) -> dict[str, int]:
         free = {place: text for place, text in letters.items() if place not in places.values()}
         matches = [place for name in known.split() for place, text in free.items() if text == name]
         if not matches or (role == "close" and free[matches[0]] == "price"):
-            matches = [place for place in free if _mentions(row[place], role)] or matches
+            mentions = [place for place in free if _mentions(row[place], role)]
+            matches = sorted(mentions, key=lambda place: _money_rank(row[place])) or matches
         if matches:
             places.setdefault(role, matches[0])
     return places
+
+
+def _money_rank(heading: str) -> int:
+    """Of `Volume BTC` and `Volume USDT`, the one in the more usual money is value traded, not volume."""
+    return max((MONEY.index(word) + 1 for word in _words(heading) if word in MONEY), default=0)
 
 
 def _mentions(heading: str, role: str) -> bool:
@@ -152,21 +159,25 @@ def _unheaded(grid: Grid, start: int, settings: DataSettings) -> Layout:
             f"{grid.name} has no headings, and the order of its columns is unclear. Add a first line such as "
             "date,open,high,low,close,volume."
         )
-    return Layout(start, [""] * len(row), places)
+    return Layout(0, [""] * len(row), places)
 
 
 def _with_dates(grid: Grid, layout: Layout) -> Layout:
     """Settle the date column by its content, since a saved index often has no heading or a misleading one."""
     below = grid.rows[layout.start : layout.start + TOP_ROWS]
 
-    def holds_dates(place: int) -> bool:
-        return any(looks_like_date(row[place]) for row in below if place < len(row))
+    def holds_dates(place: int, numbers_too: bool = True) -> bool:
+        cells = (row[place] for row in below if place < len(row))
+        return any(looks_like_date(cell) and (numbers_too or not looks_like_number(cell)) for cell in cells)
 
     places = dict(layout.places)
     if "date" not in places or not holds_dates(places["date"]):
-        unused = (place for place in range(min(len(layout.headings), 2)) if place not in places.values())
-        if (found := next(filter(holds_dates, unused), None)) is not None:
-            places["date"] = found
+        for place, heading in enumerate(layout.headings):
+            # Under a heading of its own, a large number is more likely an amount than a Unix time.
+            index = _letters(heading) in ("", "price", "index", "unnamed")
+            if place not in places.values() and (index or place == 0) and holds_dates(place, index):
+                places["date"] = place
+                break
     if "time" in places and holds_dates(places["time"]):
         del places["time"]
     return Layout(layout.start, layout.headings, places)

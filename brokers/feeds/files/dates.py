@@ -29,6 +29,7 @@ _FILLER |= {"st", "nd", "rd", "th", "of", "年", "月", "日", "民國"}
 _ZONES = {"Z": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "CET": 1, "CEST": 2, "JST": 9}
 _ISO_DAYS = re.compile(r"(?:(?:1[89]|2[01])\d\d-\d\d-\d\d\n)*+", re.ASCII)
 _COUNT = re.compile(r"\d{5,19}(?:\.\d*)?|\d\.\d{9,}[eE]\+?\d\d?", re.ASCII)
+_GROUPED = re.compile(r"\d{1,3}(?:[,. ]\d{3}){3,}")
 _TIME = re.compile(
     r"(?:[T\s,_]+(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?|(?:(?<=\d{8})[T\s]?|\s)(\d\d)(\d\d)(\d\d))"
     rf"\s*(?:([AP])\.?M\.?)?\s*({'|'.join(_ZONES)})?\s*(?:([-+])(\d\d?):?(\d\d)?)?$",
@@ -44,9 +45,10 @@ class Stamps:
     clock: NDArray[np.datetime64]
     offset: Floats
 
-    def only(self, keep: NDArray[np.bool_]) -> "Stamps":
-        """Return the stamps of some of the rows."""
-        return Stamps(self.clock[keep], self.offset[keep])
+    @property
+    def instants(self) -> NDArray[np.datetime64]:
+        """The times in UTC, or as written where no offset is stated."""
+        return np.asarray(self.clock - np.nan_to_num(self.offset).astype("timedelta64[s]"))
 
 
 def looks_like_date(cell: str) -> bool:
@@ -69,6 +71,8 @@ def read_stamps(cells: Sequence[str], preferred: DateOrder, taiwanese: bool, nam
 def _split(cell: str) -> tuple[str | int, int, float]:
     """Return a cell's day, as text or as days since 1970, the seconds into that day, and its UTC offset."""
     text = plain(cell) if len(cell) < 100 else ""
+    if _GROUPED.fullmatch(text):
+        text = re.sub(r"\D", "", text)
     if _COUNT.fullmatch(text) and len(whole := str(int(count := float(text)))) != 14:
         if SERIALS[0] <= count < SERIALS[1]:
             return *divmod(round((count - SERIAL_1970) * DAY), DAY), np.nan

@@ -14,8 +14,8 @@ from brokers.quality import PRICES, Mask, some
 Times = NDArray[np.datetime64]
 
 HOUR = 3600
-# From here on, a UTC stamp may be midnight of the next day in Asia.
-AMBIGUOUS_UTC = 15 * HOUR
+# In UTC. From the first of these on, a stamp may be the start of the next day's bar further east.
+ASIAN_MIDNIGHTS = (15 * HOUR, 16 * HOUR, 17 * HOUR, 18.5 * HOUR)
 
 
 def hours_known(market: Market) -> bool:
@@ -46,7 +46,7 @@ def local_times(stamps: Stamps, intraday: bool, market: Market, zone: str) -> tu
         return (_on_clock(aware, market) if hours_known(market) else stamps.clock), nowhere
     if not zoned.any():
         return stamps.clock, nowhere
-    utc = stamps.clock - np.nan_to_num(stamps.offset).astype("timedelta64[s]")
+    utc = stamps.instants
     local = _on_clock(pd.DatetimeIndex(utc, tz="UTC"), market) if hours_known(market) else stamps.clock
     local = np.where(zoned, local, stamps.clock)
     if intraday:
@@ -54,8 +54,9 @@ def local_times(stamps: Stamps, intraday: bool, market: Market, zone: str) -> tu
     if hours_known(market) and market.opens == market.closes:
         return local, zoned & (_seconds(local) > 0) & (_seconds(local) < DAY - 60)
     local = np.where(_seconds(stamps.clock) == 0, stamps.clock, np.where(_seconds(utc) == 0, utc, local))
-    late = (_seconds(utc) >= AMBIGUOUS_UTC) & (_seconds(utc) < DAY - 60)
-    return local, nowhere if hours_known(market) else (stamps.offset == 0) & late
+    late = (_seconds(utc) >= ASIAN_MIDNIGHTS[0]) & (_seconds(utc) < DAY - 60)
+    asian_midnight = np.isin(_seconds(utc), ASIAN_MIDNIGHTS) & (_seconds(stamps.clock) > 0)
+    return local, nowhere if hours_known(market) else ((stamps.offset == 0) & late) | (zoned & asian_midnight)
 
 
 def unfinished(dates: Times, market: Market, now: dt.datetime, saved: float | None) -> Mask:
@@ -66,19 +67,30 @@ def unfinished(dates: Times, market: Market, now: dt.datetime, saved: float | No
         closes = market.closes_at(dates[recent])
         late[recent] = closes > now.timestamp()
         if saved and hours_known(market):
-            late[recent] |= (market.opens_at(dates[recent]) <= saved) & (saved < closes)
+            newest = dates[recent] == dates[recent].max()
+            late[recent] |= newest & (market.opens_at(dates[recent]) <= saved) & (saved < closes)
     return late
 
 
-def gathered(
+def daily(
     table: pd.DataFrame, step: int, market: Market, more: bool, name: str
 ) -> tuple[pd.DataFrame, list[str]]:
-    """Return sound intraday bars as daily ones, with notes. `more` says that later days follow."""
+    """Return intraday bars as finished days, with notes. `more` says that later days follow the table."""
+    table, dropped = _sound(table, name)
+    table, notes = _gathered(table, step, market, more, name) if len(table) else (table, [])
+    return table, notes + dropped
+
+
+def _gathered(
+    table: pd.DataFrame, step: int, market: Market, more: bool, name: str
+) -> tuple[pd.DataFrame, list[str]]:
     notes = [f"bars {step / 60:g} minutes apart were gathered into days."]
     opens, closes = (time.hour * HOUR + time.minute * 60 for time in (market.opens, market.closes))
     closes = closes or DAY
     seconds = _seconds(table.index.to_numpy())
     if not (inside := (seconds > opens - step) & (seconds <= closes)).all():
+        # A bar stamped at the close is the closing auction, unless the file has extended hours.
+        inside &= (seconds < closes) | np.logical_and.accumulate(inside)
         if not (inside & (seconds <= opens + HOUR)).any():
             raise InputError(
                 f"{name} has no bars near the {market.opens:%H:%M} open of the market {market.name}. If its "
@@ -117,7 +129,7 @@ def gathered(
     return days[~partial], notes
 
 
-def sound_intraday(table: pd.DataFrame, name: str) -> tuple[pd.DataFrame, list[str]]:
+def _sound(table: pd.DataFrame, name: str) -> tuple[pd.DataFrame, list[str]]:
     """Return intraday bars in order, without copies or empty ones. Gathering would hide a fault in one."""
     prices = table[list(PRICES)]
     empty = (prices == 0).all(axis=1) | (

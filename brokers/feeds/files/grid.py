@@ -25,12 +25,16 @@ ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp
 
 @dataclass(frozen=True)
 class Grid:
-    """Rows of cells. `lines` numbers them as an editor would, and `separator` is empty for typed cells."""
+    """Rows of cells. `lines` numbers them as an editor would, and `separator` is empty for typed cells.
+
+    `open_ended` text stops without ending its last line.
+    """
 
     name: str
     rows: list[list[str]]
     lines: Sequence[int]
     separator: str = ""
+    open_ended: bool = False
 
 
 def data_files(path: Path) -> list[Path]:
@@ -126,7 +130,7 @@ def _text(path: Path, content: bytes) -> Grid:
         raise InputError(
             f"{path}, line {lines[-1]}: {error}. Correct that line, or save it as CSV."
         ) from error
-    return Grid(str(path), rows, lines[:-1], separator)
+    return Grid(str(path), rows, lines[:-1], separator, not str(decoded).endswith(("\n", "\r")))
 
 
 def _separator(top: list[str]) -> str:
@@ -164,7 +168,7 @@ def _workbook(path: Path, content: bytes, sheet: str) -> list[Grid]:
         if content.startswith(b"PK"):
             with zipfile.ZipFile(io.BytesIO(content)) as archive:
                 _check_size(path, sum(member.file_size for member in archive.infolist()))
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
         if sheet and sheet not in book.sheet_names:
             raise InputError(f"{path} has no sheet '{sheet}'. {suggest(sheet, book.sheet_names)}")
         for name in [sheet] if sheet else book.sheet_names:

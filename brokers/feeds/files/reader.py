@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, compress, zip_longest
@@ -16,13 +17,13 @@ from brokers.corporate_actions import Floats
 from brokers.errors import InputError
 from brokers.feeds.files import days
 from brokers.feeds.files.columns import Layout, find_layout
-from brokers.feeds.files.dates import DAY, looks_like_date, read_stamps
+from brokers.feeds.files.dates import DAY, Stamps, looks_like_date, read_stamps
 from brokers.feeds.files.grid import Grid, file_grids, frame_grid
 from brokers.feeds.files.numbers import decimal_mark, looks_like_number, plain, read_numbers, reads_two_ways
 from brokers.feeds.settings import DataSettings
 from brokers.markets import Market
 from brokers.prices import Prices
-from brokers.quality import PRICES, Mask, UnfinishedBarError, checked_prices, some
+from brokers.quality import PRICES, BadBarError, Mask, UnfinishedBarError, checked_prices, some
 
 NUMBERS = (*PRICES, "volume", "adj_close", "dividend", "split")
 _SUMMARY = re.compile(r"#|(?:grand )?(?:totals?|sum|average|mean|合計|總計)\b", re.IGNORECASE)
@@ -105,13 +106,8 @@ def _prices(
 ) -> Prices:
     notes: list[str] = []
     body = _body(grid, layout)
-    cut = _cut_short(body, layout) if grid.separator else np.zeros(len(body.rows), dtype=bool)
-    texts = list(body.cells["date"])
-    if "time" in body.cells:
-        texts = [f"{day} {time}" for day, time in zip(texts, body.cells["time"], strict=True)]
-    if cut.any() and body.widths[-1] <= max(layout.places["date"], layout.places.get("time", 0)) + 1:
-        texts[-1] = ""  # Half of 2024-01-15 is a date too.
-    stamps = read_stamps(texts, settings.date_order, "日期" in layout.heading("date"), grid.name)
+    cut = _cut_short(body, layout, grid)
+    stamps = _stamps(body, layout, cut, settings)
     step = days.bar_seconds(stamps)
     times, astray = days.local_times(stamps, step < DAY, market, settings.timezone)
     dates = times.astype("datetime64[D]")
@@ -123,19 +119,13 @@ def _prices(
             f"unfinished bars, written before the close, were left out ({some(np.unique(dates[late]))})."
         )
     if (cut & due & ~late).any():
-        before = dates[dated & ~cut].max().item() - dt.timedelta(step < DAY) if (dated & ~cut).any() else None
-        raise UnfinishedBarError(
-            f"{grid.name}, line {body.lines[-1]}: the last line is unfinished, with {body.widths[-1]} of "
-            f"{len(layout.headings)} fields. Complete or remove it.",
-            dates[-1].item(),
-            None if dated[-1] else before,
-        )
+        raise _unfinished_line(body, layout, dates, step)
     _check_undated(body, due & ~dated, dated, layout, notes)
     keep = due & dated & ~late
     for row in np.flatnonzero(astray & keep)[:1].tolist():
         raise body.fault(
             row,
-            f"{body.shown('date', row)} is {str(times[row])[11:16]} in {market.timezone}, so the bar "
+            f"{body.shown('date', row)} is not the start of a day in {market.timezone}, so the bar "
             "may belong to either of two days",
             "Give the --market whose time zone the bars follow, or write plain dates.",
         )
@@ -146,19 +136,21 @@ def _prices(
     _drop_counted_events(columns, layout, settings, notes)
     table = pd.DataFrame({**columns, "line": body.lines}, index=pd.DatetimeIndex(times[keep]))
     if step < DAY and len(table):
-        instants = stamps.clock - np.nan_to_num(stamps.offset).astype("timedelta64[s]")
-        table, dropped = days.sound_intraday(table.assign(instant=instants[keep]), grid.name)
-        if len(table):
-            table, said = days.gathered(
-                table, step, market, bool((dates > dates[keep].max()).any()), grid.name
-            )
-            notes += said + dropped
+        more = bool((dates > dates[keep].max()).any())
+        table, said = days.daily(table.assign(instant=stamps.instants[keep]), step, market, more, grid.name)
+        notes += said
     if table.empty and until and dated.any() and dates[dated].min() > np.datetime64(until):
         raise InputError(
             f"{grid.name} has no bars up to {until}: it starts on {dates[dated].min()}. Choose a later date."
         )
     labelled = tuple(f"{symbol}: {note}" for note in notes)
-    return checked_prices(table, symbol, market, labelled, settings.declared(symbol), grid.name)
+    try:
+        return checked_prices(table, symbol, market, labelled, settings.declared(symbol), grid.name)
+    except BadBarError as error:
+        # A line that stops in its last number has all its fields, and shows only by making no sense.
+        if grid.open_ended and error.date == dates[-1].item() == dates[dated].max().item():
+            raise UnfinishedBarError(f"{error} The line may be unfinished.", error.date) from error
+        raise
 
 
 def _body(grid: Grid, layout: Layout) -> _Body:
@@ -178,10 +170,10 @@ def _needed_width(layout: Layout) -> int:
     )
 
 
-def _cut_short(body: _Body, layout: Layout) -> Mask:
+def _cut_short(body: _Body, layout: Layout, grid: Grid) -> Mask:
     """Mark the last row if it starts as a bar does and stops sooner than the others."""
     cut = np.zeros(len(body.rows), dtype=bool)
-    if len(cut):
+    if len(cut) and grid.separator:
         usual = min(len(layout.headings), body.widths[-6:-1].min(initial=len(layout.headings)))
         first, above = plain(body.rows[-1][0]), plain(body.rows[max(len(cut) - 2, 0)][0])
         # A footnote starts with other words than the row above it.
@@ -189,8 +181,30 @@ def _cut_short(body: _Body, layout: Layout) -> Mask:
         like_a_bar = bool(re.search(r"\w", first)) and (
             words[1].startswith(words[0]) or looks_like_date(first)
         )
-        cut[-1] = like_a_bar and body.widths[-1] < max(usual, _needed_width(layout))
+        dangling = grid.open_ended and not body.rows[-1][-1] and bool(body.rows[max(len(cut) - 2, 0)][-1])
+        cut[-1] = like_a_bar and body.widths[-1] - dangling < max(usual, _needed_width(layout))
     return cut
+
+
+def _stamps(body: _Body, layout: Layout, cut: Mask, settings: DataSettings) -> Stamps:
+    texts = list(body.cells["date"])
+    if "time" in body.cells:
+        texts = [f"{day} {time}" for day, time in zip(texts, body.cells["time"], strict=True)]
+    if cut.any() and body.widths[-1] <= max(layout.places["date"], layout.places.get("time", 0)) + 1:
+        texts[-1] = ""  # Most of 2024-01-15 is a date too.
+    return read_stamps(texts, settings.date_order, "日期" in layout.heading("date"), body.name)
+
+
+def _unfinished_line(body: _Body, layout: Layout, dates: days.Times, step: int) -> UnfinishedBarError:
+    message = (
+        f"{body.name}, line {body.lines[-1]}: the last line is unfinished, stopping at "
+        f"{body.rows[-1][-1][:40]!r} in field {body.widths[-1]} of {len(layout.headings)}. "
+        "Complete or remove it."
+    )
+    known = dates[~np.isnat(dates)]
+    if np.isnat(dates[-1]) and len(known):
+        return UnfinishedBarError(message, until=(known.max() - int(step < DAY)).item())
+    return UnfinishedBarError(message, dates[-1].item())
 
 
 def _earliest(dates: days.Times, step: int) -> days.Times:
@@ -233,10 +247,8 @@ def _check_shape(body: _Body, layout: Layout) -> None:
                 f"the row for {body.shown('date', row)} has {body.widths[row]} fields, not {width}",
                 "Supply what is missing, or put quotes around a value that holds the separator.",
             )
-    if (
-        len(symbols := sorted({cell.strip().upper() for cell in set(body.cells.get("symbol", ()))} - {""}))
-        > 1
-    ):
+    counts = Counter(cell.strip().upper() for cell in body.cells.get("symbol", ()))
+    if len(symbols := sorted(name for name, count in counts.items() if name and count > 1)) > 1:
         raise InputError(
             f"{body.name} holds several symbols ({some(np.array(symbols))}). Save each in a file of its own."
         )
@@ -244,9 +256,11 @@ def _check_shape(body: _Body, layout: Layout) -> None:
 
 def _numbers(body: _Body, separator: str, settings: DataSettings) -> dict[str, Floats]:
     roles = [role for role in NUMBERS if role in body.cells]
-    mark = _decimal_mark(body, roles, separator, settings)
+    price_mark = _decimal_mark(body, roles, separator, settings)
     columns = {}
     for role in roles:
+        # Spreadsheets leave a quoted 1,234,567 alone when they convert the prices.
+        mark = (role == "volume" and _shown_mark(body, [role], separator)) or price_mark
         columns[role], bad = read_numbers(body.cells[role], role, mark, typed=not separator)
         for row in np.flatnonzero(bad)[:1].tolist():
             raise body.fault(
@@ -254,6 +268,8 @@ def _numbers(body: _Body, separator: str, settings: DataSettings) -> dict[str, F
                 f"{role} on {body.shown('date', row)} is {body.shown(role, row)}, which is not a number"
                 + (f" with '{mark}' as the decimal mark" if looks_like_number(body.cells[role][row]) else ""),
             )
+    if "adj_close" in columns and np.isnan(columns["adj_close"]).all():
+        del columns["adj_close"]
     # The Taiwan exchange writes dashes for a day without a price, even if odd lots gave it some volume.
     for row in np.flatnonzero(np.isnan(columns["close"])).tolist():
         if all(plain(body.cells[role][row]).startswith("--") for role in PRICES):
@@ -262,9 +278,13 @@ def _numbers(body: _Body, separator: str, settings: DataSettings) -> dict[str, F
     return columns
 
 
-def _decimal_mark(body: _Body, roles: list[str], separator: str, settings: DataSettings) -> str:
+def _shown_mark(body: _Body, roles: list[str], separator: str) -> str | None:
     cells = chain.from_iterable(body.cells[role] for role in roles)
-    if mark := decimal_mark(cell for cell in cells if "," in cell or (separator and "." in cell)):
+    return decimal_mark(cell for cell in cells if "," in cell or (separator and "." in cell))
+
+
+def _decimal_mark(body: _Body, roles: list[str], separator: str, settings: DataSettings) -> str:
+    if mark := _shown_mark(body, roles, separator):
         return mark
     if settings.decimal != "auto":
         return settings.decimal
