@@ -62,7 +62,7 @@ def file_grids(path: Path, sheet: str) -> list[Grid]:
     try:
         _check_size(path, path.stat().st_size)
         with path.open("rb") as file:
-            content = file.read(MAX_MEGABYTES * 10**6 + 1)
+            content = file.read(-1 if path.is_file() else MAX_MEGABYTES * 10**6 + 1)
     except OSError as error:
         raise InputError(
             f"{path} cannot be read: {error.strerror}. Check its name and permissions."
@@ -168,11 +168,11 @@ def _workbook(path: Path, content: bytes, sheet: str) -> list[Grid]:
         if content.startswith(b"PK"):
             with zipfile.ZipFile(io.BytesIO(content)) as archive:
                 _check_size(path, sum(member.file_size for member in archive.infolist()))
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if sheet and sheet not in book.sheet_names:
             raise InputError(f"{path} has no sheet '{sheet}'. {suggest(sheet, book.sheet_names)}")
         for name in [sheet] if sheet else book.sheet_names:
-            cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            cells = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             rows = [
                 [str(c).removesuffix(".0") if isinstance(c, float) else str(c) for c in row] for row in cells
             ]
