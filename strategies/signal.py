@@ -1,7 +1,6 @@
 """The interface that every strategy implements."""
 
 from dataclasses import dataclass, field
-from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, create_model
@@ -11,6 +10,8 @@ from brokers.markets import GENERIC, Market
 from strategies.decision import Decision, Decisions
 
 S = TypeVar("S", bound="Signal")
+
+_models: dict[type, type[BaseModel]] = {}
 
 
 @dataclass(frozen=True)
@@ -88,9 +89,14 @@ class Signal:
         return dict(parameter_model(cls).model_validate(given))
 
 
-@cache
-def parameter_model(kind: type) -> type[BaseModel]:
+def parameter_model(kind: type[Signal]) -> type[BaseModel]:
     """Return the model that validates a signal's parameters."""
+    if kind not in _models:
+        _models[kind] = _model_of(kind)
+    return _models[kind]
+
+
+def _model_of(kind: type[Signal]) -> type[BaseModel]:
     fields: dict[str, Any] = {
         name: (hint, getattr(kind, name, ...))
         for name, hint in get_type_hints(kind, include_extras=True).items()
