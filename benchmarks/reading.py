@@ -39,8 +39,9 @@ def main() -> None:
         for label, spacing in (("daily", "D"), ("hourly", "h")):
             small, large = cost(folder, 4_000, spacing), cost(folder, 40_000, spacing)
             print(
-                f"{label}: 4,000 rows take {small[0] * 1000:.0f} ms and {small[1] / 1e6:.1f} MB; ten times the "
-                f"rows take {large[0] / small[0]:.1f} times the time and {large[1] / small[1]:.1f} the memory"
+                f"{label}: 4,000 rows take {small[0] * 1000:.0f} ms and {small[1] / 1e6:.1f} MB; "
+                f"ten times the rows take {large[0] / small[0]:.1f} times the time "
+                f"and {large[1] / small[1]:.1f} times the memory"
             )
 
 

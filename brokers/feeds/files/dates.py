@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -129,12 +130,13 @@ def _day(text: str | int, order: str) -> int | None:
 
 def _days(texts: list[str | int], preferred: str, taiwanese: bool, name: str) -> dict[str | int, int | None]:
     """Return each text's day under the order that makes dates of the most of them."""
-    starts = {
-        len(start[0]) for text in texts if isinstance(text, str) and (start := re.match(r"\d+\D", text))
-    }
-    if starts <= {5} and not any(isinstance(text, str) and text[:1].isalpha() for text in texts):
-        return {text: _day(text, "year-first") for text in texts}
-    roc = preferred == "roc" or (preferred != "year-first" and (taiwanese or 4 in starts))
+    leads = (re.match(r"(\d*)\D", text) for text in texts if isinstance(text, str))
+    digits = Counter(len(lead[1]) for lead in leads if lead)
+    if digits[4] > digits[1] + digits[2] + digits[3] or not digits:
+        # Among years of four digits, a shorter one is a slip of the hand and not an ROC year.
+        slip = re.compile(r"\d{1,3}\D")
+        return {text: None if slip.match(str(text)) else _day(text, "year-first") for text in texts}
+    roc = preferred == "roc" or (preferred != "year-first" and (taiwanese or digits[3] > 0))
     orders = ("day-first", "month-first", "roc" if roc else "year-first")
     readings = {order: [_day(text, order) for text in texts] for order in orders}
     fewest = min(days.count(None) for days in readings.values())

@@ -26,7 +26,7 @@ from brokers.prices import Prices
 from brokers.quality import PRICES, BadBarError, Mask, UnfinishedBarError, checked_prices, some
 
 NUMBERS = (*PRICES, "volume", "adj_close", "dividend", "split")
-_SUMMARY = re.compile(r"#|(?:grand )?(?:totals?|sum|average|mean|合計|總計)\b", re.IGNORECASE)
+_SUMMARY = re.compile(r"#[\s\d]|(?:grand )?(?:totals?|sum|average|mean|合計|總計)\b", re.IGNORECASE)
 _DATED = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d|\d{8}")
 
 
@@ -116,7 +116,7 @@ def _prices(
     due = np.ones(len(dates), dtype=bool) if until is None else _earliest(dates, step) <= np.datetime64(until)
     if (late := due & days.unfinished(dates, market, now, saved)).any():
         notes.append(
-            f"unfinished bars, written before the close, were left out ({some(np.unique(dates[late]))})."
+            f"bars written before their market closed were left out ({some(np.unique(dates[late]))})."
         )
     if (cut & due & ~late).any():
         raise _unfinished_line(body, layout, dates, step)
