@@ -62,9 +62,14 @@ class Backtest:
 
 def run_job(job: Job) -> Backtest:
     """Backtest a prepared job."""
-    runs = [Run.of(plan.name, loop.run(plan, job.limits, job.books)) for plan in job.plans]
+    run = loop.run
+    if job.settings.engine == "fast":
+        from strategies import fast  # Only this engine waits for numba.
+
+        run = fast.run
+    runs = [Run.of(plan.name, run(plan, job.limits, job.books)) for plan in job.plans]
     return Backtest(
-        job, runs, Run.of(job.benchmark.name, loop.run(job.benchmark, job.benchmark_limits, job.books))
+        job, runs, Run.of(job.benchmark.name, run(job.benchmark, job.benchmark_limits, job.books))
     )
 
 

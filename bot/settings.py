@@ -4,7 +4,7 @@ import datetime as dt
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from charset_normalizer import from_bytes
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -63,6 +63,9 @@ class Settings(BaseModel):
     slippage: float | None = Field(None, ge=0, lt=1, description="In place of the market's slippage.")
     refit: Refit = Field("yearly", description="How often strategies learn from scratch.")
     seed: int = Field(0, ge=0, lt=2**32, description="The seed of all training.")
+    engine: Literal["backtrader", "fast"] = Field(
+        "backtrader", description="What drives a backtest. Both give the same fills."
+    )
     out: Path = Field(Path("out"), description="The folder for CSVs and the report.")
     strategy_folders: Names = Field((), description="Folders whose .py files can be named as strategies.")
     parameters: dict[str, Any] = Field({}, description="Strategies' parameters, as KEY or NAME.KEY.")

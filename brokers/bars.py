@@ -174,8 +174,9 @@ class History:
         return Bars(columns, columns.count, self._now, self._world)
 
 
-def whole_bars(universe: Sequence[Prices], companion: Prices | None = None, symbol: int = 0) -> Bars:
-    """Return one symbol's bars as they stand at its last close."""
+def whole_bars(universe: Sequence[Prices], companion: Prices | None = None) -> list[Bars]:
+    """Return each symbol's bars as they stand at its own last close."""
     history = History(universe, companion)
-    history.advance(int(universe[symbol].closes_at[-1]))
-    return history.bars(symbol)
+    history.advance(max(int(prices.closes_at[-1]) for prices in universe if len(prices)))
+    everything = [history.bars(symbol) for symbol in range(len(universe))]
+    return [bars.head(len(bars)) if len(bars) else bars for bars in everything]

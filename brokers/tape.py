@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -74,7 +75,12 @@ class Tape:
             )
         return cls(universe, bars, events)
 
-    @property
+    @cached_property
+    def places(self) -> list[NDArray[np.intp]]:
+        """For each symbol, where in `bars` its own are."""
+        return [np.flatnonzero(self.bars["symbol"] == symbol) for symbol in range(len(self.universe))]
+
+    @cached_property
     def closes(self) -> NDArray[Any]:
         """The closing events, one for each session."""
         return np.compress(self.events["closing"], self.events)

@@ -43,6 +43,12 @@ class Recipe:
         return list(parameter_model(self.kind).model_fields)
 
     @property
+    def has_whole_array_form(self) -> bool:
+        """Whether `decide_all` can stand in for a walk. It cannot where the signal learns."""
+        learns = overrides(self.kind, "fit") or overrides(self.kind, "update")
+        return overrides(self.kind, "decide_all") and not learns
+
+    @property
     def source(self) -> str:
         """The text of the file that defines the signal, or nothing if it has none."""
         module = sys.modules.get(self.kind.__module__)

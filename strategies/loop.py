@@ -72,12 +72,17 @@ def advance(plan: Plan, limits: Limits, state: State) -> tuple[State, Stretch]:
 def run(plan: Plan, limits: Limits, books: Books) -> Stretch:
     """Handle all of a plan's bars with new signals, or with their decisions from the cache."""
     tape = Tape.of(plan.universe, after=plan.day_before)
+    return trade(tape, books, limits, all_advice(plan, tape))
+
+
+def all_advice(plan: Plan, tape: Tape) -> Sequence[Advice | None]:
+    """Return the advice for a tape of all the plan's days, decided one day at a time or remembered."""
     file = cache.cache_file(plan)
     if file and (remembered := cache.recall(file)):
-        return trade(tape, books, limits, remembered)
-    stretch = trade(tape, books, limits, walk(plan, tape, plan.new_signals()))
+        return remembered
+    advice = list(walk(plan, tape, plan.new_signals()))
     report_steps(plan.name, len(tape.closes), len(tape.closes))
-    compare_forms(plan, tape, stretch.advice)
+    compare_forms(plan, tape, advice)
     if file:
-        cache.remember(file, stretch.advice)
-    return stretch
+        cache.remember(file, advice)
+    return advice

@@ -1,8 +1,7 @@
 """The whole-array form of a signal. It sees every bar at once, so it is never trusted unchecked."""
 
 from collections.abc import Sequence
-
-import numpy as np
+from functools import lru_cache
 
 from brokers import codes
 from brokers.bars import Bars, whole_bars
@@ -13,6 +12,16 @@ from strategies.signal import overrides
 from strategies.walk import Advice, Plan, Seat, fail
 
 FRACTION_TOLERANCE = 1e-6
+SPOT_CHECKS = 8
+
+
+def plan_bars(plan: Plan) -> Sequence[Bars]:
+    """Return each symbol's bars as they stand at its last close."""
+    return _whole_bars(tuple(plan.universe), plan.companion)
+
+
+# A sweep asks for the same prices' bars in every trial.
+_whole_bars = lru_cache(maxsize=1)(whole_bars)
 
 
 def all_decisions(seat: Seat, bars: Bars) -> Decisions | None:
@@ -30,15 +39,35 @@ def all_decisions(seat: Seat, bars: Bars) -> Decisions | None:
     return decisions
 
 
-def require_agreement(seat: Seat, bars: Bars, row: int, whole: Decision, daily: Decision) -> None:
-    """Stop unless the two forms of a signal decide the same on one of the bars."""
+def agree(whole: Decision, daily: Decision) -> bool:
     limited = daily.action != codes.HOLD and (daily.buy_limit or daily.sell_limit)
-    if whole.action != daily.action or abs(whole.fraction - daily.fraction) > FRACTION_TOLERANCE or limited:
-        problem = (
-            f"decide_all says {whole} where decide says {daily}, so the whole-array form looks ahead or is "
-            "another rule. Correct it or remove it"
-        )
-        fail(seat.new_signal(), bars.head(row + 1), "decide_all", problem)
+    return (
+        whole.action == daily.action
+        and abs(whole.fraction - daily.fraction) <= FRACTION_TOLERANCE
+        and not limited
+    )
+
+
+def spot_checked(seat: Seat, bars: Bars) -> Decisions | None:
+    """Return the whole-array decisions if `decide` confirms a sample of them, and else None.
+
+    The sample is spread over the days on which the decision changes, and the day before each: a form that
+    looks ahead acts too soon. None accuses nobody, since a signal that keeps state may fail here.
+    """
+    if (whole := all_decisions(seat, bars)) is None:
+        return None
+    first, signal = seat.first_row, seat.new_signal()
+    asked = (whole.action + whole.fraction / 2)[first:]
+    changes = ((asked[1:] != asked[:-1]).nonzero()[0] + first + 1).tolist()
+    # An odd stride samples entries and exits alike.
+    sample = changes[:: len(changes) // SPOT_CHECKS | 1]
+    for row in sorted({first, len(bars) - 1, *sample, *(row - 1 for row in sample)}):
+        try:
+            if not agree(whole.at(row), signal.decide(bars.head(row + 1))):
+                return None
+        except Exception:
+            return None
+    return whole
 
 
 def compare_forms(plan: Plan, tape: Tape, advice: Sequence[Advice | None]) -> None:
@@ -46,12 +75,18 @@ def compare_forms(plan: Plan, tape: Tape, advice: Sequence[Advice | None]) -> No
     for symbol, seat in enumerate(plan.seats):
         if not overrides(seat.recipe.kind, "decide_all") or seat.first_row >= len(plan.universe[symbol]):
             continue
-        bars = whole_bars(plan.universe, plan.companion, symbol)
+        bars = plan_bars(plan)[symbol]
         if (whole := all_decisions(seat, bars)) is None:
             continue
-        places = np.flatnonzero(tape.bars["symbol"] == symbol)
+        places = tape.places[symbol]
         actions, fractions = whole.action.tolist(), whole.fraction.tolist()
         for place, row in zip(places.tolist(), tape.bars["row"][places].tolist(), strict=True):
             daily = advice[place]
-            if daily and daily.decision[:4] != (actions[row], fractions[row], 0.0, 0.0):
-                require_agreement(seat, bars, row, whole.at(row), daily.decision)
+            if not daily or daily.decision[:4] == (actions[row], fractions[row], 0.0, 0.0):
+                continue
+            if not agree(whole.at(row), daily.decision):
+                problem = (
+                    f"decide_all says {whole.at(row)} where decide says {daily.decision}, so the whole-array "
+                    "form looks ahead or is another rule. Correct it or remove it"
+                )
+                fail(seat.new_signal(), bars.head(row + 1), "decide_all", problem)

@@ -2,14 +2,16 @@
 
 from typing import TYPE_CHECKING
 
-from bot.commands.options import End, Json, Out, with_run_options
+from bot.commands.options import End, Engine, Json, Out, with_run_options
 
 if TYPE_CHECKING:
     from bot.settings import Settings
 
 
 @with_run_options
-def backtest(settings: "Settings", end: End = None, out: Out = None, as_json: Json = False) -> None:
+def backtest(
+    settings: "Settings", end: End = None, out: Out = None, engine: Engine = None, as_json: Json = False
+) -> None:
     """Backtest strategies beside buy-and-hold."""
     from bot.backtesting import run_job
     from bot.job import prepare

@@ -1,0 +1,166 @@
+"""Properties of any account on any prices: the money adds up, and every way of driving the rules agrees."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from brokers import codes
+from brokers.account import Books
+from brokers.compiled import INTENT, CompiledBroker
+from brokers.markets import MARKETS
+from brokers.policy import Portfolio, Risk
+from brokers.prices import COLUMNS, Prices
+from brokers.rules.orders import Entry
+from brokers.rules.risk import Limits
+from brokers.tape import Tape
+from strategies import Decision, loop
+from strategies.walk import Advice
+from tests.scenarios import random_walk
+
+DAYS = 60
+VENUES = [
+    *MARKETS.values(),
+    MARKETS["crypto"].model_copy(update={"fee_in_asset": True, "quantity_step": 0.01}),
+]
+RULES = {
+    "stop_loss": 0.05,
+    "trailing_stop": 0.08,
+    "take_profit": 0.06,
+    "cooldown": 2,
+    "max_weight": 0.3,
+    "volatility_target": 0.3,
+    "max_volume_share": 0.0003,
+    "max_drawdown": 0.07,
+    "breaker_days": 5,
+}
+
+
+@dataclass
+class Case:
+    universe: list
+    books: Books
+    limits: Limits
+    decisions: list
+
+    def advice(self, tape):
+        return [Advice(self.decisions[symbol][row]) for symbol, row in tape.bars[["symbol", "row"]].tolist()]
+
+    def trade(self, tape=None, books=None):
+        tape = tape or Tape.of(self.universe)
+        return loop.trade(tape, books or self.books, self.limits, self.advice(tape)).trading
+
+
+def eventful_prices(symbol, market, random):
+    """Wild bars with dividends, uneven splits, halts, locked days, gaps, a late start and an early end."""
+    table = random_walk(DAYS, int(random.integers(2**31)), volatility=0.04, freq="D", dividends=[7, 31])
+    prices = ["open", "high", "low", "close"]
+    for row in random.integers(1, DAYS, 3):
+        table.iloc[row, :4] = table["close"].iloc[row - 1] * random.choice([0.9, 1.1])
+    row, ratio = int(random.integers(1, DAYS)), random.choice([2, 1.5, 0.3])
+    table.loc[table.index[row] :, [*prices, "dividend"]] /= ratio
+    table.loc[table.index[row], "split"] = ratio
+    table.loc[random.random(DAYS) < 0.05, "volume"] = 0
+    table = table[random.random(DAYS) > 0.1].iloc[random.integers(5) : DAYS - random.integers(15)]
+    return Prices(
+        symbol, market, table.index.to_numpy("datetime64[D]"), *(table[name].to_numpy() for name in COLUMNS)
+    )
+
+
+def any_decision(price, random):
+    limit = price * random.uniform(0.95, 1.05) if random.random() < 0.4 else None
+    fraction = random.choice([0, 0.3, 0.5, 1])
+    choices = [
+        Decision.buy(limit=limit, reinvest=random.random() < 0.5),
+        Decision.sell(limit=limit),
+        Decision.target(fraction, limit=limit),
+        Decision.weight(fraction, limit=limit),
+        *[Decision.hold(buy_limit=limit, sell_limit=limit)] * 5,
+    ]
+    return choices[random.integers(len(choices))]
+
+
+@st.composite
+def cases(draw):
+    random = np.random.default_rng(draw(st.integers(0, 2**32)))
+    markets = draw(st.lists(st.sampled_from(VENUES), min_size=1, max_size=3))
+    universe = [eventful_prices(f"S{index}", market, random) for index, market in enumerate(markets)]
+    risk = Risk(**{name: value for name, value in RULES.items() if random.random() < 0.3})
+    portfolio = Portfolio(weights=draw(st.sampled_from(["equal", "inverse-volatility"])))
+    books = Books.opening([prices.symbol for prices in universe], draw(st.sampled_from([10_000, 300, 1e6])))
+    decisions = [[any_decision(price, random) for price in p.close * p.adjustment] for p in universe]
+    return Case(universe, books, Limits.of(risk, portfolio), decisions)
+
+
+@given(cases())
+@settings(max_examples=120)
+def test_the_money_adds_up(case):
+    trading = case.trade()
+    cash, held = case.books.account.cash, [0.0] * len(case.universe)
+    entries = list(map(Entry._make, trading.journal.tolist()))
+    for day, booked_cash, booked_equity in trading.balances.tolist():
+        for entry in (entry for entry in entries if entry.day == day):
+            if entry.event not in (codes.DIVIDEND, codes.SPLIT, codes.FILLED):
+                continue
+            prices = case.universe[entry.symbol]
+            row = prices.date.astype(int).tolist().index(day)
+            if entry.event == codes.DIVIDEND:
+                cash += held[entry.symbol] * prices.dividend[row]
+            elif entry.event == codes.SPLIT:
+                held[entry.symbol] *= prices.split[row]
+            else:
+                held[entry.symbol] += entry.side * entry.quantity
+                cash -= entry.side * entry.quantity * entry.price + entry.fee + entry.tax
+                assert entry.quantity > 0
+                if entry.order:
+                    assert prices.low[row] <= entry.price <= prices.high[row]
+                    assert prices.volume[row] > 0
+            assert cash > -1e-6
+            assert held[entry.symbol] > -1e-9
+        closes = [p.until(np.datetime64(day, "D")).close[-1:].sum() for p in case.universe]
+        assert booked_cash >= 0
+        assert np.isclose(booked_cash, cash, rtol=0, atol=1e-5)
+        assert np.isclose(booked_equity, cash + np.dot(held, closes), rtol=1e-10)
+
+
+@given(cases())
+@settings(max_examples=60)
+def test_every_order_is_filled_cancelled_with_a_reason_or_still_open(case):
+    trading = case.trade()
+    journal = trading.journal
+    placed = journal[journal["event"] == codes.PLACED]
+    ended = journal[np.isin(journal["event"], [codes.FILLED, codes.CANCELLED]) & (journal["order"] > 0)]
+    still_open = [position.order for position in trading.books.positions if position.order]
+    assert sorted([*ended["order"], *still_open]) == placed["order"].tolist()
+    assert (ended["reason"] != codes.NO_REASON).all()
+    decided = placed[placed["reason"] == codes.DECISION]
+    placed_on = dict(decided[["order", "day"]].tolist())
+    for order, day in ended[ended["event"] == codes.FILLED][["order", "day"]].tolist():
+        assert day > placed_on.get(order, day - 1)
+
+
+@given(cases())
+@settings(max_examples=150)
+def test_the_compiled_driver_equals_backtrader_to_the_bit(case):
+    tape = Tape.of(case.universe)
+    intents = np.array([advice.decision[:4] for advice in case.advice(tape)], INTENT)
+    compiled, interpreted = CompiledBroker(tape, case.books, case.limits).trade(intents), case.trade()
+    assert compiled.journal.tolist() == interpreted.journal.tolist()
+    assert compiled.balances.tolist() == interpreted.balances.tolist()
+    assert compiled.books == interpreted.books
+
+
+@given(cases(), st.sets(st.integers(0, DAYS), max_size=6))
+@settings(max_examples=60)
+def test_resuming_from_stored_books_equals_an_unbroken_run(case, stops):
+    books, journal = case.books, []
+    for stop in [*sorted(stops), DAYS]:
+        known = [prices.until(np.datetime64("2020-01-01") + stop) for prices in case.universe]
+        trading = case.trade(Tape.of(known, after=books.account.day), books)
+        books = Books.from_plain(json.loads(json.dumps(trading.books.to_plain())))
+        journal += trading.journal.tolist()
+    unbroken = case.trade()
+    assert journal == unbroken.journal.tolist()
+    assert books == unbroken.books

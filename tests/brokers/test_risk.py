@@ -1,0 +1,111 @@
+"""Each risk rule, on an account that buys 100 shares at 100 on its second bar."""
+
+import numpy as np
+import pytest
+
+from strategies import Decision
+from tests.scenarios import bars, fills, trade
+
+BUY, SELL, HOLD = Decision.buy(), Decision.sell(), Decision.hold()
+BRACKET = {"stop_loss": 0.1, "take_profit": 0.2}
+
+
+def exits(run):
+    pairs = zip(fills(run), run.fills["reason"], strict=True)
+    return [(row, price, reason) for (row, side, _, price), reason in pairs if side == "sell"]
+
+
+def vetoes(run):
+    return run.orders.loc[run.orders["status"] == "not placed", "reason"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("bar", "expected"),
+    [
+        ((99, 119, 91, 100), []),
+        ((99, 100, 85, 95), [(2, 90, "stop-loss")]),
+        ((80, 125, 75, 95), [(2, 80, "stop-loss")]),
+        ((101, 125, 99, 110), [(2, 120, "take-profit")]),
+        ((130, 135, 85, 110), [(2, 130, "take-profit")]),
+        ((100, 125, 85, 110), [(2, 90, "stop-loss")]),
+    ],
+    ids=["neither", "stop", "gap through stop", "target", "gap through target", "both"],
+)
+def test_stops_and_targets(bar, expected):
+    assert exits(trade(bars(100, 100, bar), BUY, risk=BRACKET)) == expected
+
+
+def test_a_stop_pays_slippage():
+    run = trade(bars(100, 100, (99, 100, 85, 95)), BUY, risk=BRACKET, slippage=0.01)
+    assert exits(run) == [(2, 89.1, "stop-loss")]
+
+
+def test_a_stop_guards_the_day_of_the_buy():
+    assert exits(trade(bars(100, (100, 101, 88, 99)), BUY, risk=BRACKET)) == [(1, 90, "stop-loss")]
+
+
+def test_a_high_that_may_have_come_before_a_limit_buy_takes_no_profit():
+    assert exits(trade(bars(100, (115, 120, 95, 96)), Decision.buy(limit=95), risk=BRACKET)) == []
+
+
+def test_a_stop_beats_a_limit_sell_on_the_same_bar():
+    run = trade(bars(100, 100, (100, 110, 85, 100)), BUY, Decision.sell(limit=105), risk=BRACKET)
+    assert fills(run)[1:] == [(2, "sell", 100, 90)]
+
+
+def test_a_trailing_stop_follows_the_highs_of_earlier_bars():
+    days = bars(100, 100, (110, 130, 110, 125), (125, 126, 118, 120), (120, 121, 110, 112))
+    assert exits(trade(days, BUY, risk={"trailing_stop": 0.1})) == [(4, 117, "trailing stop")]
+
+
+def test_stops_move_with_splits_and_dividends():
+    days = bars(100, 100, 50, 44, (44, 44, 39, 40), split=[1, 1, 2, 1, 1], dividend=[0, 0, 0, 6, 0])
+    assert exits(trade(days, BUY, risk={"stop_loss": 0.1})) == [(4, 39.6, "stop-loss")]
+
+
+def test_a_stop_cannot_fill_while_locked_down_and_sells_at_the_next_open():
+    days = bars(100, 100, 90, (97, 98, 96, 97))
+    run = trade(days, BUY, BUY, BUY, risk={"stop_loss": 0.05}, market="tw-stock", slippage=0)
+    assert exits(run) == [(3, 97, "stop-loss")]
+
+
+def test_a_cooldown_ignores_buys_for_its_number_of_bars():
+    run = trade(bars(100, 100, 85, 85, 85, 85), *[BUY] * 6, risk={"stop_loss": 0.1, "cooldown": 2})
+    assert [(row, side) for row, side, *_ in fills(run)] == [(1, "buy"), (2, "sell"), (5, "buy")]
+    assert vetoes(run) == ["cooldown", "cooldown"]
+
+
+def test_a_cap_limits_a_buy_and_trims_a_holding_that_outgrows_it():
+    run = trade(bars(100, 100, 101, 135, 135), BUY, risk={"max_weight": 0.4})
+    assert fills(run) == [(1, "buy", 40, 100), (4, "sell", 6, 135)]
+    assert run.orders["events"][0] == "limited: cap per symbol"
+    assert run.orders["reason"][1] == "cap per symbol"
+
+
+def test_a_volatility_target_scales_the_holding_down_and_up_again():
+    wild, calm = [100, 100 * np.exp(0.04)] * 15, [104] * 80
+    run = trade(bars(*wild, *calm), *[HOLD] * 28, BUY, risk={"volatility_target": 0.2}, cash=1e6)
+    assert run.orders["quantity"][0] == int(1e6 * 0.2 / (0.04 * np.sqrt(252)) / 100)
+    assert run.orders["events"][0] == "limited: volatility target"
+    assert set(run.fills["reason"][1:]) == {"volatility target"}
+    assert run.balances["cash"].iloc[-1] < 0.05 * run.equity.iloc[-1]
+
+
+def test_a_volume_cap_spreads_an_order_over_days():
+    run = trade(bars(*[100] * 8, volume=400), BUY, HOLD, HOLD, SELL, risk={"max_volume_share": 0.1})
+    assert [quantity for _, _, quantity, _ in fills(run)] == [40, 40, 20, 40, 40, 20]
+    assert run.orders["events"][0] == "limited: cap on share of volume"
+
+
+def test_a_stop_respects_the_volume_cap_and_keeps_selling():
+    days = bars(100, 100, 80, 95, 95, volume=[1000, 600, 600, 600, 600])
+    run = trade(days, BUY, risk={"max_volume_share": 0.1, "stop_loss": 0.1})
+    assert fills(run)[1:] == [(2, "sell", 60, 80), (3, "sell", 40, 95)]
+
+
+def test_the_breaker_sells_everything_waits_and_measures_afresh():
+    days = bars(100, 100, 120, 95, 95, 95, 95, 95, 90, freq="D")
+    run = trade(days, *[BUY] * 9, risk={"max_drawdown": 0.2, "breaker_days": 3})
+    assert fills(run) == [(1, "buy", 100, 100), (4, "sell", 100, 95), (7, "buy", 100, 95)]
+    assert run.fills["reason"][1] == "drawdown breaker"
+    assert vetoes(run) == ["drawdown breaker"] * 3
