@@ -84,8 +84,15 @@ def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
     return wrapper
 
 
-def _settings(given: dict[str, Any]) -> "Settings":
-    from bot.settings import Settings, load_settings, parse_assignments
+def given_options(given: dict[str, Any]) -> dict[str, Any]:
+    """Return a command's arguments as changes to the settings."""
+    from bot.settings import Settings, parse_assignments
 
     options = {key: value for key, value in given.items() if key in Settings.model_fields and value != []}
-    return load_settings(given["config"], options | {"set": parse_assignments(given["assignments"] or [])})
+    return options | {"set": parse_assignments(given["assignments"] or [])}
+
+
+def _settings(given: dict[str, Any]) -> "Settings":
+    from bot.settings import load_settings
+
+    return load_settings(given["config"], given_options(given))

@@ -1,0 +1,117 @@
+"""`swanwick paper`."""
+
+import datetime as dt
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Context, Exit, Option, Typer
+
+from bot import paper
+from bot.commands.options import Json, given_options, with_run_options
+from brokers.errors import InputError
+
+if TYPE_CHECKING:
+    from bot.settings import Settings
+
+Account = Annotated[Path, Argument(metavar="ACCOUNT", help="The account's SQLite file.")]
+
+app = Typer(help="Paper trade on the backtest's own loop.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.command("open")
+@with_run_options
+def open_account(settings: "Settings", context: Context, account: Account) -> None:
+    """Make an account. Without --start it begins at the latest finished bar."""
+    from bot.paper.display import show_opened
+    from bot.settings import CONFIG
+    from bot.terminal import working
+
+    config = context.params["config"] or (CONFIG if CONFIG.exists() else None)
+    with working():
+        opened = paper.open_account(account, config, **given_options(context.params))
+    show_opened(opened)
+
+
+@app.command()
+def step(
+    account: Account,
+    until: Annotated[str | None, Option(metavar="DATE", help="The last day to handle.")] = None,
+    no_wait: Annotated[bool, Option("--no-wait", help="Go on without bars that are missing.")] = False,
+) -> None:
+    """Handle every finished bar not yet handled."""
+    from bot.paper.display import stepped_in_words
+    from bot.terminal import say, working
+
+    last = None if until is None else _date(until)
+    with working():
+        stepped = paper.step(account, last, wait=not no_wait)
+    say(*stepped_in_words(stepped))
+
+
+@app.command()
+def status(account: Account, as_json: Json = False) -> None:
+    """Show results, holdings, orders and health. Exit 1 if the account needs attention."""
+    from bot.paper.display import show_statement
+    from bot.terminal import print_json
+
+    statement = paper.status(account)
+    if as_json:
+        print_json(statement.to_plain())
+    else:
+        show_statement(statement)
+    raise Exit(1 if statement.health.problems else 0)
+
+
+@app.command()
+def verify(account: Account) -> None:
+    """Replay the account as a backtest. Exit 1 where it differs."""
+    from bot.paper.display import show_verdict
+    from bot.terminal import working
+
+    with working():
+        verdict = paper.verify(account)
+    show_verdict(verdict)
+    raise Exit(1 if verdict.difference else 0)
+
+
+@app.command()
+def pause(account: Account) -> None:
+    """Cancel the strategies' orders and place no more. Holdings and their stops stay."""
+    from bot.terminal import say
+
+    say(f"Paused from {paper.pause(account)}. `swanwick paper resume` undoes it.")
+
+
+@app.command()
+def resume(account: Account) -> None:
+    """Act on the strategies' decisions again."""
+    from bot.terminal import say
+
+    say(f"Decisions from {paper.resume(account)} on are acted on.")
+
+
+@app.command()
+def flatten(account: Account) -> None:
+    """Sell everything at the next open, and pause."""
+    from bot.terminal import say
+
+    say(f"Selling all at the first open from {paper.flatten(account)}, then paused until you resume.")
+
+
+@app.command()
+@with_run_options
+def adopt(settings: "Settings", context: Context, account: Account) -> None:
+    """Take up changes to the account's config and plug-ins, and any options given here."""
+    from bot.terminal import say, working
+
+    with working():
+        changes = paper.adopt(account, context.params["config"], **given_options(context.params))
+    say("Adopted, from the next day handled:" if changes else "Nothing that the account follows has changed.")
+    say(*(f"  {change}" for change in changes))
+
+
+def _date(text: str) -> dt.date:
+    try:
+        return dt.date.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"'{text}' is not a date. Write it as YYYY-MM-DD.") from None

@@ -1,0 +1,28 @@
+"""Paper accounts. Each name is imported on first use, so that the daemon's own process stays small."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bot.paper.interventions import flatten, pause, resume
+    from bot.paper.opening import adopt, open_account
+    from bot.paper.statement import status
+    from bot.paper.stepping import step
+    from bot.paper.verification import verify
+
+__all__ = ["adopt", "flatten", "open_account", "pause", "resume", "status", "step", "verify"]
+
+_HOMES = {
+    "interventions": ("flatten", "pause", "resume"),
+    "opening": ("adopt", "open_account"),
+    "statement": ("status",),
+    "stepping": ("step",),
+    "verification": ("verify",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")

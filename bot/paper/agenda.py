@@ -1,0 +1,159 @@
+"""Which days are ready to be handled, and what the next one is waiting for."""
+
+import datetime as dt
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bot.paper.charter import Charter, Series
+from bot.paper.intake import Supply, joined
+from bot.paper.records import ONE_DAY, universe_of
+from bot.paper.sessions import LONGEST_HOLIDAY, closes_at, is_recent, is_session
+from bot.universe import Universe
+from brokers.prices import Prices
+
+PATIENCE = 6 * 3600
+PATIENCE_WITH_TROUBLE = 72 * 3600  # A source that cannot be read says nothing of whether there was a bar.
+
+
+@dataclass(frozen=True)
+class Day:
+    """A day to handle. `rows` are the bars of each series that it brings; `remarks` are for the ledger."""
+
+    date: dt.date
+    late: bool
+    rows: Sequence[slice]
+    remarks: Sequence[tuple[str, str, str]]
+
+
+@dataclass(eq=False)
+class Agenda:
+    """The ready days, the bars through the last of them, and the wait that holds up the next."""
+
+    universe: Universe
+    days: list[Day] = field(default_factory=list)
+    wait: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Moment:
+    """When a step runs, how far it may go, the wait that it inherits, and whether it may wait at all."""
+
+    now: dt.datetime
+    until: dt.date | None = None
+    wait: dict[str, Any] | None = None
+    patient: bool = True
+
+
+def passed(series: Series, fresh: Prices, stored: Universe, last: dt.date | None) -> NDArray[np.bool_]:
+    """Mark a source's bars that belong to days already handled."""
+    if last is None:
+        return np.zeros(len(fresh), dtype=bool)
+    if series.companion:
+        return np.asarray(fresh.closes_at <= _last_close(stored.prices, last))
+    return np.asarray(fresh.date <= np.datetime64(last))
+
+
+def draw_up(
+    charter: Charter, stored: Universe, supplies: Sequence[Supply], last: dt.date | None, moment: Moment
+) -> Agenda:
+    """List the days after `last` on which every series has its bar, or is known or presumed to have none."""
+    pairs = [
+        joined(series, prices, supply, passed(series, supply.prices, stored, last))
+        for series, prices, supply in zip(charter.series, stored.series, supplies, strict=True)
+    ]
+    known = universe_of(charter, [prices for prices, _ in pairs])
+    dates = np.unique(np.concatenate([prices.date for prices in known.prices]))
+    previous = last or charter.start - ONE_DAY
+    counts = [len(prices) for prices in stored.series]
+    agenda = Agenda(stored)
+    for date in dates[dates > np.datetime64(previous)].tolist():
+        if moment.until and date > moment.until:
+            break
+        newest, remarks, rows = dates[-1].item(), [], []
+        close = _last_close(known.prices, date)
+        for index, (series, prices) in enumerate(zip(charter.series, known.series, strict=True)):
+            supply = supplies[index]
+            for due in _missing(series, supply.prices, known, previous, date, close):
+                if wait := _wait(charter, series, supply, date, due, newest, moment):
+                    agenda.wait = wait
+                else:
+                    remarks.append(("absence", series.symbol, f"No bar for {due} had come by the deadline."))
+            if series.companion:
+                count = int(np.searchsorted(prices.closes_at, close, side="right"))
+            else:
+                count = int(np.searchsorted(prices.date, np.datetime64(date), side="right"))
+            rows.append(slice(counts[index], max(counts[index], count)))
+            if pairs[index][1] and counts[index] == len(stored.series[index]) < count:
+                remarks.append(("adjustment", series.symbol, pairs[index][1]))
+        if agenda.wait:
+            break
+        agenda.days.append(Day(date, date < newest, rows, remarks))
+        previous, counts = date, [row.stop for row in rows]
+    agenda.universe = universe_of(charter, list(map(Prices.head, known.series, counts)))
+    return agenda
+
+
+def _last_close(traded: Sequence[Prices], date: dt.date) -> int:
+    """Return when the last bar up to a date closed. That day's decisions saw nothing later."""
+    counts = [np.searchsorted(prices.date, np.datetime64(date), side="right") for prices in traded]
+    return max(int(prices.closes_at[n - 1]) for prices, n in zip(traded, counts, strict=True) if n)
+
+
+def _missing(
+    series: Series, fresh: Prices, known: Universe, previous: dt.date, date: dt.date, close: int
+) -> Iterator[dt.date]:
+    """Yield the latest date, if any, for which a day needs a bar that may still come."""
+    end = fresh.date[-1].item() if len(fresh) else dt.date.min
+    if end > date or (end == date and not series.companion):
+        return
+    if series.companion:  # Its bar of the same date may close after the decisions, or its next one before.
+        due = date + ONE_DAY
+        while closes_at(series.market, due) > close:
+            due, previous = due - ONE_DAY, previous - ONE_DAY
+        previous += ONE_DAY
+    else:
+        due = date
+    # A Saturday session is in no calendar, but shows in the other symbols of the same exchange.
+    peers = [p for p in known.prices if p.market.timezone == series.market.timezone != "UTC"]
+    while due > max(end, previous):
+        if any(np.datetime64(due) in peer.date for peer in peers) or is_session(fresh, due):
+            yield due
+            return
+        due -= ONE_DAY
+
+
+def _wait(
+    charter: Charter,
+    series: Series,
+    supply: Supply,
+    date: dt.date,
+    due: dt.date,
+    newest: dt.date,
+    moment: Moment,
+) -> dict[str, Any] | None:
+    """Return the wait for a missing bar, or None once the day should go ahead without it."""
+    now, close = moment.now.timestamp(), closes_at(series.market, due)
+    end = supply.prices.date[-1].item() if len(supply.prices) else dt.date.min
+    old = not is_recent(newest, moment.now) and not supply.trouble
+    ended = (newest if old else date) - end > LONGEST_HOLIDAY
+    never_there = old and moment.until is not None and date <= charter.supplied_until
+    if now >= close and (ended or never_there or not moment.patient):
+        return None
+    # Counted from when the bar was first missed, so that a machine that was off gives its sources time too.
+    since, through = int(now), str(newest)
+    if moment.wait and str(date) <= moment.wait["through"]:
+        since, through = moment.wait["since"], moment.wait["through"]
+    deadline = max(since, close) + (PATIENCE_WITH_TROUBLE if supply.trouble else PATIENCE)
+    if now >= deadline:
+        return None
+    return {
+        "symbol": series.symbol,
+        "date": str(due),
+        "since": since,
+        "through": through,
+        "deadline": deadline,
+    }

@@ -1,0 +1,71 @@
+"""One run's signals during a step: brought up to the ledger's last day, then asked a day at a time."""
+
+import datetime as dt
+import hashlib
+import time
+from collections.abc import Iterator
+from itertools import groupby
+
+from bot.paper import records, snapshots
+from bot.paper.charter import Charter
+from bot.paper.ledger import Ledger
+from bot.paper.records import ONE_DAY
+from bot.paper.snapshots import Snapshot
+from bot.universe import Universe
+from brokers.tape import Tape
+from strategies.walk import Advice, walk
+
+CHECKPOINT_SECONDS = 5
+
+
+class Desk:
+    """Yields each new day's advice in turn. `drift` says where a replay parted from the record."""
+
+    def __init__(self, ledger: Ledger, charter: Charter, run: int, universe: Universe) -> None:
+        plan = charter.plan(run, universe)
+        neighbours = [name for code in charter.codes for name in code.neighbours]
+        self._modules = snapshots.plugin_modules([seat.recipe.kind for seat in plan.seats], neighbours)
+        self._as_loaded = snapshots.outside_state(self._modules)
+        self._file = snapshots.snapshot_file(ledger.path, run)
+        seats = [(charter.seat_key(run, index), seat.first_row) for index, seat in enumerate(plan.seats)]
+        hours = [series.market for series in charter.series]
+        self._key = hashlib.sha256(repr((seats, hours, records.environment())).encode()).hexdigest()
+        self._saved = time.monotonic()
+
+        seal, restored = snapshots.restore(self._file, self._key) or ("", None)
+        date = restored and ledger.value("SELECT date FROM days WHERE seal = ? ORDER BY date DESC", seal)
+        self._state = restored if restored and date else Snapshot(plan.new_signals())
+        after = dt.date.fromisoformat(date) if date else charter.start - ONE_DAY
+        tape = Tape.of(plan.universe, after=records.day_number(after))
+        self._days = self._by_day(tape, walk(plan, tape, self._state.signals))
+
+        self.drift = ""
+        recorded = records.read_decisions(ledger, run, charter.symbols, after)
+        for date, seal in ledger.rows("SELECT date, seal FROM days WHERE date > ? ORDER BY 1", str(after)):
+            for symbol, advice in self.next_day():
+                was = recorded.get((records.day_number(date), symbol))
+                if advice and not self.drift and not records.same_advice(advice, was):
+                    self.drift = (
+                        f"{plan.name} was rebuilt from the stored bars, and decides otherwise on {date} than "
+                        "it did. The record stands; `swanwick paper verify` looks for the cause."
+                    )
+            self.checkpoint(seal)
+
+    def next_day(self) -> list[tuple[int, Advice | None]]:
+        """Return each symbol with a bar on the next day, in the tape's order, and the advice for it."""
+        self._state.resume()
+        advice = next(self._days)
+        self._state.randomness = snapshots.generators()
+        return advice
+
+    def checkpoint(self, seal: str, final: bool = False) -> None:
+        """Save the signals now and then, so that work cut short by a time limit is not all done again."""
+        if final or time.monotonic() - self._saved > CHECKPOINT_SECONDS:
+            if self._as_loaded is not None and snapshots.outside_state(self._modules) == self._as_loaded:
+                snapshots.save(self._file, self._key, seal, self._state)
+            self._saved = time.monotonic()
+
+    @staticmethod
+    def _by_day(tape: Tape, advice: Iterator[Advice | None]) -> Iterator[list[tuple[int, Advice | None]]]:
+        for _, places in groupby(records.places_of(tape), key=lambda place: place[0]):
+            yield [(symbol, next(advice)) for _, symbol in places]

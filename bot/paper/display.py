@@ -1,0 +1,87 @@
+"""What the `paper` commands print."""
+
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from bot.paper.wording import amount
+from bot.report import wording
+from bot.terminal import print_table, say
+from brokers.markets import GENERIC
+
+if TYPE_CHECKING:
+    from bot.paper.opening import Opened
+    from bot.paper.statement import Statement
+    from bot.paper.stepping import Stepped
+    from bot.paper.verification import Verdict
+
+MOST_REVISIONS = 10
+
+
+def show_opened(opened: "Opened") -> None:
+    charter = opened.charter
+    names = " and ".join(run.name for run in charter.runs[:-1])
+    say(f"Opened {opened.path}: {names} on {wording.symbols_in_brief(charter.symbols)}.", style="bold")
+    say(f"Starting cash {charter.cash:,.2f}. The first decision is at the close of {charter.start}.")
+    for market in dict.fromkeys(series.market for series in charter.traded):
+        remark = " --market chooses another." * (market.name == GENERIC.name)
+        say(f"Market {market.name}: {wording.costs_in_words(market)}.{remark}")
+    say(*opened.notes, "Next, run `swanwick paper step` on it, or `swanwick paper run` to keep it going.")
+
+
+def stepped_in_words(stepped: "Stepped") -> list[str]:
+    days = stepped.days
+    if not days:
+        done = "No new day is ready." + f" The last one handled is {stepped.last}." * bool(stepped.last)
+    else:
+        done = (
+            f"Handled {days[0]}." if len(days) == 1 else f"Handled {len(days)} days, {days[0]} to {days[-1]}."
+        )
+    return [done, *stepped.notes]
+
+
+def show_statement(statement: "Statement") -> None:
+    from bot.paper.statement import open_orders
+
+    charter, health = statement.charter, statement.health
+    span = f"{charter.start} to {health.last_bar}" if health.last_bar else f"to start on {charter.start}"
+    paused = ", paused" * statement.paused
+    say(f"{statement.path.name}: {wording.symbols_in_brief(charter.symbols)}, {span}{paused}", style="bold")
+    print_table(["", *(run.strategy for run in statement.compared)], wording.measure_rows(statement.compared))
+    for run, books in zip(statement.runs, statement.books, strict=True):
+        say(f"{run.strategy} has cash of {books.account.cash:,.2f}", style="bold")
+        for symbol, held in zip(books.symbols, books.positions, strict=True):
+            if held.quantity:
+                value = f"{amount(held.mark)}, worth {held.quantity * held.mark:,.2f}"
+                say(f"  Holds {amount(held.quantity)} {symbol} at {value}.")
+        for order in (orders := open_orders(books)):
+            price = f"with a limit of {amount(order['limit'])}" if order["limit"] else "at the market"
+            what = f"{order['side']} {amount(order['quantity'])} {order['symbol']}"
+            say(f"  Next open: {what} {price} ({order['reason']}).")
+        if not orders:
+            say("  No orders for the next open.")
+    idle = "a step is running" if health.running else "none, as no daemon is running"
+    say("", f"Health: {'needs attention' if health.problems else 'good'}", style="bold")
+    say(
+        f"  Last bar: {health.last_bar or 'none'}. Last fit: {health.last_fit or 'none'}. "
+        f"Days handled late: {health.late_days}.",
+        f"  Next run: {health.next_run or idle}.",
+        *(f"  {line}" for line in (*health.problems, *statement.notes)),
+    )
+
+
+def show_verdict(verdict: "Verdict") -> None:
+    if difference := verdict.difference:
+        say(f"The account differs from its backtest, first on {difference.date}.", style="bold")
+        say(difference.what, difference.cause)
+    elif verdict.days:
+        say(f"The account equals its backtest: every decision, fill and balance of {verdict.days} days.")
+    else:
+        say("The account has handled no day yet, so there is nothing to replay.")
+    if verdict.revisions:
+        say("The source has revised these bars since, so a backtest of its data today may differ:")
+    for symbol, group in groupby(verdict.revisions, key=lambda revision: revision.symbol):
+        revised = list(group)
+        say(*(f"  {symbol} {each.date}: {each.what}." for each in revised[-MOST_REVISIONS:]))
+        if len(revised) > MOST_REVISIONS:
+            say(f"  {symbol}: {len(revised) - MOST_REVISIONS} earlier bars too, from {revised[0].date}.")
+    say(*verdict.notes)

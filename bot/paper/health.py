@@ -1,0 +1,77 @@
+"""Whether an account is well, from the notes that each step leaves. It needs no heavy library."""
+
+import datetime as dt
+import os
+import re
+import sqlite3
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from bot.paper.ledger import Ledger
+from brokers.errors import InputError, RunError
+
+NOTIFY = "SWANWICK_NOTIFY"
+SECRET_NAME = re.compile(rf"{NOTIFY}|TOKEN|SECRET|PASSW|(^|_)(API)?KEY($|_)")
+SHORTEST_SECRET = 8
+# An account that is playing back recent days is behind the clock, but not stuck.
+STUCK = dt.timedelta(hours=6)
+
+
+def redacted(text: str) -> str:
+    """Return text without the environment's secrets, which a library's or a plug-in's error may quote."""
+    values = [value for name, value in os.environ.items() if SECRET_NAME.search(name)]
+    for secret in sorted({part for value in values for part in (value, *value.split())}, key=len)[::-1]:
+        if len(secret) >= SHORTEST_SECRET:
+            text = text.replace(secret, "[secret]")
+    return text
+
+
+def in_words(error: BaseException) -> str:
+    known = isinstance(error, InputError | RunError)
+    return redacted(str(error) if known else f"{type(error).__name__}: {error}")
+
+
+def note_failure(ledger: Ledger, problem: str) -> None:
+    with suppress(sqlite3.Error):  # The failure may be that the ledger cannot be written.
+        ledger.set_health(failure=problem)
+
+
+def clock_time(seconds: float) -> str:
+    return f"{dt.datetime.fromtimestamp(seconds).astimezone():%Y-%m-%d %H:%M %Z}"
+
+
+def waiting(ledger: Ledger) -> list[str]:
+    """Return what the next day is waiting for."""
+    notes = list(ledger.health("troubles") or ())
+    if wait := ledger.health("wait"):
+        notes.append(
+            f"Waiting for {wait['symbol']}'s bar of {wait['date']} until {clock_time(wait['deadline'])}. "
+            "If it has none, `swanwick paper step --no-wait` goes on without it."
+        )
+    return notes
+
+
+def problems(ledger: Ledger, now: dt.datetime) -> list[str]:
+    """Return what needs the user's attention: a failed step, or a live account that has fallen behind."""
+    found = [f"The last step failed: {failure}"] if (failure := ledger.health("failure")) else []
+    moved = ledger.value("SELECT handled_at FROM days ORDER BY date DESC LIMIT 1")
+    moved = moved or ledger.value("SELECT made_at FROM charters")
+    due = ledger.health("due")
+    if due and now.timestamp() > due["stale"] and now - dt.datetime.fromisoformat(moved) > STUCK:
+        found.append(
+            f"The data is stale: {due['date']} has not been handled. Unless the market was shut, "
+            "check the source, and that `paper run` or `paper step` is running."
+        )
+    return found
+
+
+def remarks_in_brief(remarks: Sequence[Sequence[Any]]) -> list[str]:
+    """Return the ledger's remarks, each a date, kind, symbol and text, with a run of like ones as one."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for date, kind, symbol, text in remarks:
+        groups.setdefault((kind, symbol), []).append(f"{f'{date} {symbol}'.strip()}: {text}")
+    return [
+        lines[-1] + f" Likewise on {len(lines) - 1} earlier days." * (len(lines) > 1)
+        for lines in groups.values()
+    ]

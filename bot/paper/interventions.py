@@ -1,0 +1,81 @@
+"""Pausing, resuming and flattening by hand. Each is recorded, and carried out before a later day's open."""
+
+import datetime as dt
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from bot.paper import records
+from bot.paper.charter import Charter
+from bot.paper.ledger import AccountPath, Ledger, connect, stamp, utc_now
+from bot.paper.records import ONE_DAY
+from bot.paper.sessions import is_recent
+from brokers import codes
+from brokers.account import Books
+from brokers.rules.costs import Terms
+from brokers.rules.orders import Journal, cancel
+from brokers.rules.sizing import order_exit
+
+Kind = Literal["pause", "resume", "flatten"]
+
+
+def pause(account: AccountPath, now: dt.datetime | None = None) -> dt.date:
+    """Cancel the strategies' orders and place no more. Stops still work. Return the first day it affects."""
+    return _intervene(account, "pause", now or utc_now())
+
+
+def resume(account: AccountPath, now: dt.datetime | None = None) -> dt.date:
+    """Act on the strategies' decisions again. Return the first day it affects."""
+    return _intervene(account, "resume", now or utc_now())
+
+
+def flatten(account: AccountPath, now: dt.datetime | None = None) -> dt.date:
+    """Sell everything at the next open, and pause. Return the first day it affects."""
+    return _intervene(account, "flatten", now or utc_now())
+
+
+def is_live(ledger: Ledger, charter: Charter) -> bool:
+    """Tell whether the account follows the clock, by how old its latest bar was when it got there."""
+    rows = ledger.rows("SELECT date, handled_at FROM days ORDER BY date DESC LIMIT 1")
+    date, moment = rows[0] if rows else (str(charter.start), ledger.value("SELECT made_at FROM charters"))
+    return is_recent(dt.date.fromisoformat(date), dt.datetime.fromisoformat(moment))
+
+
+def _intervene(account: AccountPath, kind: Kind, now: dt.datetime) -> dt.date:
+    with connect(account) as ledger, ledger.transaction():
+        charter, last = records.read_eras(ledger)[-1].charter, ledger.last_day
+        first = last + ONE_DAY if last else charter.start
+        if is_live(ledger, charter):
+            # An open that has passed is out of reach, or the user could trade on what they have since seen.
+            dates = np.datetime64(max(first, now.date() - ONE_DAY)) + np.arange(4)
+            opens = np.min([series.market.opens_at(dates) for series in charter.traded], axis=0)
+            first = dates[opens > now.timestamp()][0].item()
+        ledger.insert("interventions", [(None, stamp(now), kind, str(first), None)])
+    return first
+
+
+def pending(ledger: Ledger, by: dt.date = dt.date.max) -> list[tuple[int, Kind, str]]:
+    """Return the number, kind and first day of each intervention that is due by a day and not yet applied."""
+    return ledger.rows(
+        "SELECT number, kind, not_before FROM interventions "
+        "WHERE applied IS NULL AND not_before <= ? ORDER BY number",
+        str(by),
+    )
+
+
+def carry_out(kinds: Sequence[Kind], charter: Charter, run: int, books: Books) -> tuple[Books, Journal]:
+    """Return a run's books after some interventions, and the entries that they made."""
+    journal: Journal = []
+    if run == charter.benchmark or not kinds:
+        return books, journal
+    books = books.copy()
+    for kind in kinds:
+        books.account.paused = kind != "resume"
+        for symbol, (series, position) in enumerate(zip(charter.traded, books.positions, strict=True)):
+            if kind == "flatten":
+                terms, limits = Terms.of(series.market), charter.limits(run)
+                order_exit(journal, books.account, position, terms, limits, symbol, codes.FLATTEN)
+            elif kind == "pause" and not position.exit_reason:
+                cancel(journal, books.account.day, symbol, position, codes.PAUSED)
+    return books, journal

@@ -1,0 +1,217 @@
+"""Opening an account, and adopting new terms for it."""
+
+import datetime as dt
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic_core import to_jsonable_python
+
+from bot.job import Job, plan_job
+from bot.paper import records
+from bot.paper.charter import Charter, Origin, Series, file_digest, run_terms
+from bot.paper.intake import ends_line
+from bot.paper.ledger import AccountPath, connect, create, located, refuse_existing, utc_now
+from bot.paper.records import ONE_DAY
+from bot.recipes import find_lineup
+from bot.settings import Settings, read_config
+from bot.universe import companion_source, load_universe, traded_sources, with_demonstration
+from brokers.errors import InputError, RunError
+from brokers.feeds import Source
+from brokers.markets import Market
+from brokers.quality import UnfinishedBarError
+from strategies.catalogue import BUILT_IN
+from strategies.signal import Context
+
+HOURS = {"timezone", "opens", "closes"}
+
+
+@dataclass(frozen=True)
+class Opened:
+    path: Path
+    charter: Charter
+    notes: Sequence[str]
+
+
+def open_account(account: AccountPath, config: AccountPath | None = None, **options: Any) -> Opened:
+    """Make an account. The keywords are the keys of `config.toml`, and override the `config` file.
+
+    Without a `start` it begins at the latest finished bar. No day is handled until `step`.
+    """
+    path = located(account)
+    refuse_existing(path)
+    origin = _origin(config, options)
+    settings = _settings(origin)
+    job, charter = _resolve(settings, origin, settings.start)
+    with create(path) as ledger:
+        records.write_charter(ledger, charter, charter.start, [], utc_now())
+        for series, prices in zip(charter.series, job.universe.series, strict=True):
+            history = prices.until(np.datetime64(charter.start - ONE_DAY))
+            records.write_bars(ledger, series, history, slice(None), charter.start - ONE_DAY)
+        for run in range(len(charter.runs)):
+            records.write_books(ledger, run, job.books)
+    ignored = ["An account has no last day, so `end` is ignored."] * bool(settings.end)
+    return Opened(path, charter, [*job.notes, *ignored])
+
+
+def adopt(account: AccountPath, config: AccountPath | None = None, **options: Any) -> list[str]:
+    """Read the account's config and plug-ins again, with any further options, and return what changed.
+
+    The new terms govern from the next day handled. A signal whose terms changed starts afresh on that day.
+    """
+    with connect(account) as ledger:
+        era, last = records.read_eras(ledger)[-1], ledger.last_day
+        old, stored = era.charter, records.read_universe(ledger, era.charter)
+        if options.get("start"):
+            raise InputError("An account's start cannot change. Open a new account.")
+        origin = _origin(config or old.origin.config, options, old.origin)
+        _, new = _resolve(_settings(origin), origin, last or old.start)
+        _refuse_new_shape(old, new)
+        new = _continuing(old, new, [len(prices) for prices in stored.prices])
+        changes = list(_changes(old, new))
+        with ledger.transaction():
+            if (ledger.last_day, records.read_eras(ledger)[-1].number) != (last, era.number):
+                raise RunError("The account moved on meanwhile, so nothing was adopted. Try again.")
+            if changes or new.origin != old.origin:
+                records.write_charter(ledger, new, last + ONE_DAY if last else old.start, changes, utc_now())
+    return changes
+
+
+def _origin(config: AccountPath | None, options: Mapping[str, Any], earlier: Origin | None = None) -> Origin:
+    given = {key: value for key, value in options.items() if value not in (None, [], (), {})}
+    for key in given.keys() & {"data", "strategy", "strategy_folders"}:
+        many = isinstance(given[key], list | tuple)
+        given[key] = [_absolute(key, each) for each in (given[key] if many else [given[key]])]
+    if "companion" in given:
+        given["companion"] = _absolute("companion", given["companion"])
+    given = _overlaid(earlier.options if earlier else {}, to_jsonable_python(given))
+    path = located(config) if config else None
+    return Origin(config=path and str(path), config_digest=path and file_digest(path), options=given)
+
+
+def _overlaid(base: Any, top: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(top, dict)):
+        return top
+    return base | {key: _overlaid(base.get(key), value) for key, value in top.items()}
+
+
+def _absolute(key: str, name: Any) -> str:
+    if not isinstance(name, str | Path):
+        raise InputError(f"An account must find its {key} again, so give it as a name or a file's path.")
+    path = Path(name).expanduser()
+    is_path = path.suffix.lower() == ".py" if key == "strategy" else path.exists()
+    return str(path.absolute() if is_path else name)
+
+
+def _settings(origin: Origin) -> Settings:
+    settings = read_config(Path(origin.config)) if origin.config else Settings()
+    return settings.changed(origin.options)
+
+
+def _resolve(settings: Settings, origin: Origin, start: dt.date | None) -> tuple[Job, Charter]:
+    """Plan the runs as a backtest would, over the bars that have finished."""
+    settings = with_demonstration(settings.model_copy(update={"end": None}))
+    traded, companion = traded_sources(settings), companion_source(settings)
+    lineup = find_lineup(settings, [source.symbol for source in traded])
+    end = None
+    while True:
+        try:
+            universe = load_universe(settings.model_copy(update={"end": end}), traded, companion)
+            break
+        except UnfinishedBarError as error:
+            if error.until is None or (end and error.until >= end):
+                raise
+            end = error.until
+    newest = max(prices.date[-1] for prices in universe.prices).item()
+    job = plan_job(settings.model_copy(update={"start": start or newest}), universe, lineup)
+
+    addresses = {source.symbol: source for source in traded}
+    series = [_series(addresses[prices.symbol], prices.market) for prices in universe.prices]
+    if companion and universe.companion is not None:
+        series.append(_series(companion, universe.companion.market).model_copy(update={"companion": True}))
+    if "data" in origin.options:  # A file that joins a folder later does not join the account.
+        data = {"data": [source.address for source in traded]}
+        origin = origin.model_copy(update={"options": origin.options | data})
+    codes, runs = run_terms([*job.plans, job.benchmark])
+    positions = zip(job.books.symbols, job.books.positions, strict=True)
+    charter = Charter(
+        start=records.day_date(job.benchmark.day_before + 1),
+        supplied_until=newest,
+        cash=job.books.account.cash,
+        weights={symbol: position.weight for symbol, position in positions if position.fixed_weight},
+        series=series,
+        codes=codes,
+        runs=runs,
+        refit=settings.refit,
+        risk=settings.risk,
+        portfolio=settings.portfolio,
+        reading=settings.reading,
+        origin=origin,
+    )
+    return job, charter
+
+
+def _series(source: Source, market: Market) -> Series:
+    series = Series(symbol=source.symbol, address=source.address, market=market)
+    return series.model_copy(update={"line_ended": series.file is not None and ends_line(series.file)})
+
+
+def _refuse_new_shape(old: Charter, new: Charter) -> None:
+    def shape(charter: Charter) -> dict[str, Any]:
+        return {
+            "symbols or companion": [(series.symbol, series.companion) for series in charter.series],
+            "trading hours": [series.market.model_dump(include=HOURS) for series in charter.series],
+            "starting cash": charter.cash,
+            "fixed weights": charter.weights,
+            "number of strategies": len(charter.runs),
+        }
+
+    for name, value in shape(new).items():
+        if value != shape(old)[name]:
+            raise InputError(f"An account's {name} cannot change. Undo that, or open a new account.")
+
+
+def _continuing(old: Charter, new: Charter, stored: Sequence[int]) -> Charter:
+    """Return the new terms, with unchanged signals carrying on and the others beginning at the next bar."""
+    runs = []
+    for run, terms in enumerate(new.runs):
+        seats = []
+        for symbol, (seat, before) in enumerate(zip(terms.seats, old.runs[run].seats, strict=True)):
+            row = before.first_row
+            if new.seat_key(run, symbol) != old.seat_key(run, symbol):
+                recipe = new.codes[seat.code].load().with_parameters(seat.parameters)
+                warmup = recipe.create(Context(new.traded[symbol].market, seat.cash, seat.seed)).warmup
+                row = max(row, stored[symbol], int(warmup) - 1)
+            seats.append(seat.model_copy(update={"first_row": row}))
+        runs.append(terms.model_copy(update={"seats": seats}))
+    return new.model_copy(update={"start": old.start, "supplied_until": old.supplied_until, "runs": runs})
+
+
+def _changes(old: Charter, new: Charter) -> Iterator[str]:
+    before, after = _described(old), _described(new)
+    for key in sorted(before.keys() | after.keys()):
+        if before.get(key) != after.get(key):
+            yield f"{key}: {before.get(key, 'none')} to {after.get(key, 'none')}"
+
+
+def _described(charter: Charter) -> dict[str, Any]:
+    """Return the terms that may change, by the names that a user knows them by."""
+    flat: dict[str, Any] = {"refit": charter.refit}
+    for table in ("risk", "portfolio", "reading"):
+        flat |= {f"{table}.{k}": v for k, v in getattr(charter, table).model_dump(mode="json").items()}
+    for series in charter.series:
+        flat[f"{series.symbol} data"] = series.address
+        flat |= {f"{series.symbol} market.{k}": v for k, v in series.market.model_dump(mode="json").items()}
+    for number, run in enumerate(charter.runs[:-1], 1):
+        for symbol, seat in zip(charter.symbols, run.seats, strict=True):
+            code = charter.codes[seat.code]
+            owner = f"run {number}" + f" {symbol}" * (len({each.code for each in run.seats}) > 1)
+            flat |= {"seed": seat.seed, f"{owner} strategy": code.address}
+            flat |= {f"{owner} {code.name}.{key}": value for key, value in seat.parameters.items()}
+            if code.address not in BUILT_IN:
+                digest = hashlib.sha256(repr((code.source, code.neighbours)).encode()).hexdigest()
+                flat[f"{owner} code"] = digest[:8]
+    return flat

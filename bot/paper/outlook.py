@@ -1,0 +1,25 @@
+"""When a live account's next day should be ready."""
+
+from typing import Any
+
+from bot.paper.agenda import PATIENCE
+from bot.paper.charter import Charter
+from bot.paper.interventions import is_live
+from bot.paper.ledger import Ledger
+from bot.paper.records import ONE_DAY
+from bot.paper.sessions import CALENDARS, closes_at, is_session
+from bot.universe import Universe
+
+UNKNOWN_HOLIDAYS = 2 * 86400
+
+
+def next_due(ledger: Ledger, charter: Charter, universe: Universe) -> dict[str, Any] | None:
+    """Return the next session's date, its close, and when its bar counts as stale. Old data has none."""
+    if not is_live(ledger, charter):
+        return None
+    date = (ledger.last_day or charter.start - ONE_DAY) + ONE_DAY
+    while not (markets := [prices.market for prices in universe.prices if is_session(prices, date)]):
+        date += ONE_DAY
+    close = max(closes_at(market, date) for market in markets)
+    known = any(market.timezone in CALENDARS or market.days_per_year == 365 for market in markets)
+    return {"date": str(date), "close": close, "stale": close + PATIENCE + (0 if known else UNKNOWN_HOLIDAYS)}

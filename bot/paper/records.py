@@ -1,0 +1,225 @@
+"""Between the ledger's rows and the values that a run works with."""
+
+import datetime as dt
+import hashlib
+import json
+import platform
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import ValidationError
+
+from bot.paper.charter import Charter, Series
+from bot.paper.ledger import Ledger, damaged, stamp
+from bot.universe import Universe
+from brokers.account import Books
+from brokers.prices import COLUMNS, Prices
+from brokers.tape import Tape
+from brokers.trading import BALANCE, ENTRY, Trading
+from strategies.cache import code_digest, library_versions
+from strategies.decision import Decision
+from strategies.walk import Advice
+
+EPOCH = dt.date(1970, 1, 1)
+ONE_DAY = dt.timedelta(days=1)
+
+Decided = dict[tuple[int, int], Advice]  # By day and symbol.
+
+
+class Era(NamedTuple):
+    """A charter, and the first day that it governs."""
+
+    number: int
+    first_day: dt.date
+    charter: Charter
+
+
+def day_number(date: dt.date | str) -> int:
+    return ((dt.date.fromisoformat(date) if isinstance(date, str) else date) - EPOCH).days
+
+
+def day_date(day: int) -> dt.date:
+    return EPOCH + dt.timedelta(days=int(day))
+
+
+def read_eras(ledger: Ledger) -> list[Era]:
+    """Return every charter, oldest first. The last is in force."""
+    rows = ledger.rows("SELECT number, first_day, terms FROM charters ORDER BY number")
+    try:
+        eras = [
+            Era(n, dt.date.fromisoformat(day), Charter.model_validate_json(text)) for n, day, text in rows
+        ]
+    except ValidationError as error:
+        raise damaged(ledger.path, "its terms cannot be read") from error
+    if not eras:
+        raise damaged(ledger.path, "it has no terms")
+    return eras
+
+
+def write_charter(
+    ledger: Ledger, charter: Charter, first_day: dt.date, changes: Sequence[str], now: dt.datetime
+) -> None:
+    row = None, stamp(now), str(first_day), json.dumps(changes), charter.model_dump_json()
+    ledger.insert("charters", [row])
+
+
+def universe_of(charter: Charter, series: Sequence[Prices]) -> Universe:
+    """Return the prices of a charter's series, which end with the companion if there is one."""
+    count = len(charter.symbols)
+    return Universe(series[:count], series[count] if len(series) > count else None)
+
+
+def read_universe(ledger: Ledger, charter: Charter) -> Universe:
+    """Return the bars as the account saw them."""
+    return universe_of(charter, [_read_prices(ledger, series) for series in charter.series])
+
+
+def _read_prices(ledger: Ledger, series: Series) -> Prices:
+    rows = ledger.rows(
+        f"SELECT date, {', '.join(COLUMNS)} FROM bars WHERE symbol = ? AND companion = ? ORDER BY date",
+        series.symbol,
+        series.companion,
+    )
+    dates, *columns = zip(*rows, strict=True) if rows else [()] * (1 + len(COLUMNS))
+    numbers: dict[str, Any] = {n: np.array(c, dtype=float) for n, c in zip(COLUMNS, columns, strict=True)}
+    return Prices(series.symbol, series.market, np.array(dates, dtype="datetime64[D]"), **numbers)
+
+
+def write_bars(ledger: Ledger, series: Series, prices: Prices, rows: slice, booked: dt.date) -> None:
+    columns = [prices.date[rows].astype(str), *(getattr(prices, name)[rows] for name in COLUMNS)]
+    bars = zip(*(column.tolist() for column in columns), strict=True)
+    ledger.insert("bars", [(series.symbol, series.companion, *bar, str(booked)) for bar in bars])
+
+
+def seal(ledger: Ledger, date: str) -> str:
+    """Return a digest of all the bars booked up to a day, chained through the day before."""
+    before = ledger.rows("SELECT date, seal FROM days WHERE date < ? ORDER BY date DESC LIMIT 1", date)
+    previous, chain = before[0] if before else ("", "")
+    bars = ledger.rows(
+        f"SELECT symbol, companion, date, {', '.join(COLUMNS)} FROM bars INDEXED BY bars_by_booking "
+        "WHERE booked > ? AND booked <= ? ORDER BY 1, 2, 3",
+        previous,
+        date,
+    )
+    return hashlib.sha256(json.dumps([chain, date, bars]).encode()).hexdigest()[:32]
+
+
+def environment() -> dict[str, str]:
+    """Return what, outside the account, can change a result."""
+    return {
+        "swanwick": version("swanwick"),
+        "code": code_digest()[:16],
+        "machine": f"{platform.system()} {platform.machine()}",
+        **library_versions(),
+    }
+
+
+def environment_on(ledger: Ledger, date: dt.date) -> dict[str, str]:
+    """Return the environment in which the latest day up to a date was handled."""
+    text = ledger.value(
+        "SELECT versions FROM days JOIN environments ON number = environment "
+        "WHERE date <= ? ORDER BY date DESC LIMIT 1",
+        str(date),
+    )
+    return dict(json.loads(text or "{}"))
+
+
+def environment_changes(then: dict[str, str]) -> str:
+    now = environment()
+    return ", ".join(f"{key} {then[key]} to {now.get(key)}" for key in then if then[key] != now.get(key))
+
+
+def write_day(ledger: Ledger, date: dt.date, late: bool, versions: str, now: dt.datetime) -> str:
+    """Mark a day handled, once its bars are written, and return its seal."""
+    ledger.rows("INSERT OR IGNORE INTO environments (versions) VALUES (?)", versions)
+    number = ledger.value("SELECT number FROM environments WHERE versions = ?", versions)
+    digest = seal(ledger, str(date))
+    ledger.insert("days", [(str(date), stamp(now), late, number, digest)])
+    return digest
+
+
+def read_books(ledger: Ledger, run: int) -> Books:
+    try:
+        return Books.from_plain(json.loads(ledger.value("SELECT books FROM books WHERE run = ?", run)))
+    except (KeyError, TypeError, ValueError) as error:
+        raise damaged(ledger.path, "its books cannot be read") from error
+
+
+def write_books(ledger: Ledger, run: int, books: Books) -> None:
+    ledger.rows("INSERT OR REPLACE INTO books VALUES (?, ?)", run, json.dumps(books.to_plain()))
+
+
+def read_trading(ledger: Ledger, run: int) -> Trading:
+    books = read_books(ledger, run)
+    places = {symbol: place for place, symbol in enumerate(books.symbols)}
+    journal = ledger.rows(
+        "SELECT date, symbol, event, order_number, side, quantity, price, fee, tax, reason "
+        "FROM journal WHERE run = ? ORDER BY booked, line",
+        run,
+    )
+    balances = ledger.rows("SELECT date, cash, equity FROM balances WHERE run = ? ORDER BY date", run)
+    return Trading(
+        books,
+        np.array([(day_number(date), places[symbol], *rest) for date, symbol, *rest in journal], ENTRY),
+        np.array([(day_number(date), *rest) for date, *rest in balances], BALANCE),
+    )
+
+
+def write_trading(ledger: Ledger, run: int, date: dt.date, trading: Trading) -> None:
+    symbols = trading.books.symbols
+    ledger.insert(
+        "journal",
+        [
+            (run, str(date), line, str(day_date(day)), symbols[symbol], *rest)
+            for line, (day, symbol, *rest) in enumerate(trading.journal.tolist())
+        ],
+    )
+    ledger.insert("balances", [(run, str(day_date(day)), *rest) for day, *rest in trading.balances.tolist()])
+    write_books(ledger, run, trading.books)
+
+
+def read_decisions(ledger: Ledger, run: int, symbols: Sequence[str], after: dt.date = dt.date.min) -> Decided:
+    places = {symbol: place for place, symbol in enumerate(symbols)}
+    rows = ledger.rows(
+        "SELECT date, symbol, action, fraction, buy_limit, sell_limit, reason, figures, fitted, notes "
+        "FROM decisions WHERE run = ? AND date > ?",
+        run,
+        str(after),
+    )
+    return {
+        (day_number(date), places[symbol]): Advice(
+            Decision._make([*asked, json.loads(figures)]), bool(fitted), tuple(json.loads(notes))
+        )
+        for date, symbol, *asked, figures, fitted, notes in rows
+    }
+
+
+def write_decisions(
+    ledger: Ledger, run: int, date: dt.date, advice: Iterable[tuple[str, Advice | None]]
+) -> None:
+    ledger.insert(
+        "decisions",
+        [
+            (
+                *(run, str(date), symbol, *each.decision[:5]),
+                *(json.dumps(each.decision.figures), each.fitted, json.dumps(each.notes)),
+            )
+            for symbol, each in advice
+            if each is not None
+        ],
+    )
+
+
+def places_of(tape: Tape) -> list[tuple[int, int]]:
+    """Return the day and symbol of each bar of a tape, which is how decisions are looked up."""
+    return list(zip(tape.bars["day"].tolist(), tape.bars["symbol"].tolist(), strict=True))
+
+
+def same_advice(one: Advice | None, other: Advice | None) -> bool:
+    """Compare decisions and the figures behind them exactly, with NaN equal to NaN."""
+    if one is None or other is None:
+        return one is other
+    figures = [json.dumps(each.decision.figures, sort_keys=True) for each in (one, other)]
+    return one.decision[:5] == other.decision[:5] and figures[0] == figures[1]

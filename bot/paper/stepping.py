@@ -1,0 +1,138 @@
+"""Handling each finished day that an account has not yet seen, one transaction to a day."""
+
+import datetime as dt
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bot.paper import health, interventions, records
+from bot.paper.agenda import Agenda, Day, Moment, draw_up
+from bot.paper.charter import Charter
+from bot.paper.desk import Desk
+from bot.paper.intake import read_supply
+from bot.paper.ledger import AccountPath, Ledger, connect, sole_use, utc_now
+from bot.paper.outlook import next_due
+from bot.paper.records import ONE_DAY, Era
+from brokers.account import Books
+from brokers.errors import InputError, RunError
+from brokers.rules.risk import Limits
+from brokers.tape import Tape
+from brokers.trading import ENTRY, Trading
+from strategies import loop
+from strategies.walk import Advice
+
+# Takes a run's number, one day's tape, the books before it, the limits and the advice for each bar. It is
+# called inside the day's transaction, so whatever else it writes to the ledger is kept or lost with the day.
+Broker = Callable[[Ledger, int, Tape, Books, Limits, Sequence[Advice | None]], Trading]
+
+
+@dataclass(frozen=True)
+class Stepped:
+    """The days that a step handled, the account's last day after it, and what the user should know."""
+
+    days: Sequence[dt.date]
+    last: dt.date | None
+    notes: Sequence[str]
+
+
+def simulate(
+    ledger: Ledger, run: int, tape: Tape, books: Books, limits: Limits, advice: Sequence[Advice | None]
+) -> Trading:
+    """Trade a day on the backtest's own loop."""
+    return loop.trade(tape, books, limits, advice).trading
+
+
+def step(
+    account: AccountPath,
+    until: dt.date | None = None,
+    *,
+    wait: bool = True,
+    now: dt.datetime | None = None,
+    broker: Broker = simulate,
+) -> Stepped:
+    """Handle every finished day not yet handled, up to a date. Without `wait`, a missing bar is absent."""
+    with connect(account) as ledger, sole_use(ledger.path):
+        return step_held(ledger, Moment(now or utc_now(), until, patient=wait), broker)
+
+
+def step_held(ledger: Ledger, moment: Moment, broker: Broker = simulate) -> Stepped:
+    """Step an account whose lock this process or its parent holds. A failure is noted for `status`."""
+    try:
+        return _step(ledger, replace(moment, wait=ledger.health("wait")), broker)
+    except Exception as error:
+        health.note_failure(ledger, health.in_words(error))
+        raise
+
+
+def _step(ledger: Ledger, moment: Moment, broker: Broker) -> Stepped:
+    with ledger.transaction(writing=False):
+        era, last = records.read_eras(ledger)[-1], ledger.last_day
+        stored = records.read_universe(ledger, era.charter)
+    charter = era.charter
+    if changed := [name for code in charter.codes for name in code.unadopted()]:
+        raise InputError(
+            f"The account's strategy uses {changed[0]}, which has changed. Undo the change, "
+            "or take it with `swanwick paper adopt`."
+        )
+    supplies = [read_supply(charter, series, moment.now, moment.until) for series in charter.series]
+    agenda = draw_up(charter, stored, supplies, last, moment)
+    notes = _handle(ledger, era, agenda, last, moment.now, broker) if agenda.days else []
+
+    troubles = [supply.trouble for supply in supplies if supply.trouble]
+    ledger.set_health(failure=None, wait=agenda.wait, troubles=troubles or None)
+    ledger.set_health(due=next_due(ledger, charter, agenda.universe))
+    notes += [*health.waiting(ledger), *charter.edits()]
+    return Stepped([day.date for day in agenda.days], ledger.last_day, notes)
+
+
+def _handle(
+    ledger: Ledger, era: Era, agenda: Agenda, last: dt.date | None, now: dt.datetime, broker: Broker
+) -> list[str]:
+    charter, versions = era.charter, json.dumps(records.environment(), sort_keys=True)
+    desks = [Desk(ledger, charter, run, agenda.universe) for run in range(len(charter.runs))]
+    remarks = [("drift", "", desk.drift) for desk in desks if desk.drift]
+    if last and (upgrades := records.environment_changes(records.environment_on(ledger, last))):
+        remarks.append(("upgrade", "", f"The software changed: {upgrades}."))
+    tape = Tape.of(agenda.universe.prices, after=records.day_number(last or charter.start - ONE_DAY))
+    event_days = tape.bars["day"][tape.events["begin"]]
+    notes = []
+    for day in agenda.days:
+        # Signals never see the books, so they can take their time while the ledger is open to others.
+        advice = [desk.next_day() for desk in desks]
+        today = replace(tape, events=tape.events[event_days == records.day_number(day.date)])
+        with ledger.transaction():
+            if (ledger.last_day, ledger.value("SELECT max(number) FROM charters")) != (last, era.number):
+                raise RunError(f"{ledger.path} changed while {day.date} was being decided. Step it again.")
+            for series, prices, rows in zip(charter.series, agenda.universe.series, day.rows, strict=True):
+                records.write_bars(ledger, series, prices, rows, day.date)
+            _trade(ledger, charter, day, today, advice, broker)
+            remarks += day.remarks
+            ledger.insert("remarks", [(str(day.date), *remark) for remark in remarks])
+            seal = records.write_day(ledger, day.date, day.late, versions, now)
+        notes += [(day.date, *remark) for remark in remarks]
+        last, remarks = day.date, []
+        for desk in desks:
+            desk.checkpoint(seal, final=day is agenda.days[-1])
+    return health.remarks_in_brief(notes)
+
+
+def _trade(
+    ledger: Ledger,
+    charter: Charter,
+    day: Day,
+    tape: Tape,
+    advice: Sequence[Sequence[tuple[int, Advice | None]]],
+    broker: Broker,
+) -> None:
+    due, symbols = interventions.pending(ledger, day.date), charter.symbols
+    for run, decided in enumerate(advice):
+        books = records.read_books(ledger, run)
+        books, entries = interventions.carry_out([kind for _, kind, _ in due], charter, run, books)
+        trading = broker(ledger, run, tape, books, charter.limits(run), [each for _, each in decided])
+        journal = np.concatenate([np.array(entries, ENTRY), trading.journal])
+        records.write_decisions(ledger, run, day.date, [(symbols[i], each) for i, each in decided])
+        records.write_trading(ledger, run, day.date, replace(trading, journal=journal))
+    for number, _, _ in due:
+        ledger.rows("UPDATE interventions SET applied = ? WHERE number = ?", str(day.date), number)

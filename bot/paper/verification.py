@@ -1,0 +1,230 @@
+"""Replaying an account as a backtest, from its stored bars and terms, and comparing the two."""
+
+import datetime as dt
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise, zip_longest
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bot.paper import interventions, records
+from bot.paper.agenda import passed
+from bot.paper.charter import Charter
+from bot.paper.intake import read_supply, revisions
+from bot.paper.interventions import Kind
+from bot.paper.ledger import AccountPath, Ledger, connect, damaged, utc_now
+from bot.paper.records import ONE_DAY, Decided, Era
+from bot.paper.wording import entry_in_words
+from bot.universe import Universe
+from brokers.errors import InputError, RunError
+from brokers.rules.orders import Entry
+from brokers.tape import Tape
+from brokers.trading import BALANCE, ENTRY, Trading
+from strategies import loop
+from strategies.signal import Signal
+from strategies.walk import Advice, walk
+
+ALTERED = "The ledger has been altered or damaged."
+
+
+class Difference(NamedTuple):
+    """The first day on which an account and its replay part, what differs, and the likely cause."""
+
+    date: dt.date
+    what: str
+    cause: str
+
+
+class Revision(NamedTuple):
+    symbol: str
+    date: dt.date
+    what: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The account equals its backtest where `difference` is None. Revisions do not count against it."""
+
+    days: int
+    difference: Difference | None
+    revisions: Sequence[Revision]
+    notes: Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
+class _Outcome:
+    decided: Decided
+    trading: Trading
+
+
+@dataclass(frozen=True, eq=False)
+class _Script:
+    """What a replay follows: the terms, the bars, and what the user did before which day."""
+
+    eras: Sequence[Era]
+    universe: Universe
+    done: Sequence[tuple[dt.date, Kind]]
+    last: dt.date
+
+
+def verify(account: AccountPath, now: dt.datetime | None = None) -> Verdict:
+    """Replay an account with new signals and no cache, and compare its sources with the bars that it saw."""
+    with connect(account) as ledger:
+        with ledger.transaction(writing=False):
+            if (fault := ledger.value("PRAGMA quick_check")) != "ok":
+                raise damaged(ledger.path, " ".join(fault.split()))
+            eras, last = records.read_eras(ledger), ledger.last_day
+            charter = eras[-1].charter
+            universe = records.read_universe(ledger, charter)
+            days = ledger.value("SELECT count(*) FROM days")
+            done = ledger.rows(
+                "SELECT applied, kind FROM interventions WHERE applied NOT NULL ORDER BY number"
+            )
+            recorded = [
+                _Outcome(
+                    records.read_decisions(ledger, run, charter.symbols), records.read_trading(ledger, run)
+                )
+                for run in range(len(charter.runs))
+            ]
+            found = list(_broken_seals(ledger))[:1]
+        dated = [(dt.date.fromisoformat(date), kind) for date, kind in done]
+        script = _Script(eras, universe, dated, last or charter.start - ONE_DAY)
+        for run, outcome in enumerate(recorded):
+            found += _compare(ledger, script, run, outcome)
+    revised, notes = _revisions(charter, universe, last, now or utc_now())
+    return Verdict(
+        days, min(found, key=lambda each: each.date, default=None), revised, notes + charter.edits()
+    )
+
+
+def _broken_seals(ledger: Ledger) -> Iterator[Difference]:
+    for date, seal in ledger.rows("SELECT date, seal FROM days ORDER BY date"):
+        if records.seal(ledger, date) != seal:
+            yield Difference(dt.date.fromisoformat(date), "The stored bars are not those it saw.", ALTERED)
+            return
+
+
+def _replay(script: _Script, run: int) -> _Outcome:
+    """Run one backtest, broken only where the user intervened or adopted a change."""
+    start, end = script.eras[0].charter.start, script.last + ONE_DAY
+    breaks = {start, end, *(era.first_day for era in script.eras), *(date for date, _ in script.done)}
+    books = script.eras[0].charter.opening_books()
+    decided: Decided = {}
+    journals, balances = [np.zeros(0, ENTRY)], [np.zeros(0, BALANCE)]
+    signals: dict[tuple[int, str, int], Signal] = {}
+    plan, number = None, None
+    for first, following in pairwise(sorted(date for date in breaks if date <= end)):
+        era = [era for era in script.eras if era.first_day <= first][-1]
+        charter = era.charter
+        if plan is None or era.number != number:
+            series = zip(script.universe.series, charter.series, strict=True)
+            priced = [replace(prices, market=terms.market) for prices, terms in series]
+            plan, number = charter.plan(run, records.universe_of(charter, priced)), era.number
+            keys = [(i, charter.seat_key(run, i), seat.first_row) for i, seat in enumerate(plan.seats)]
+            signals = {
+                key: signals[key] if key in signals else seat.new_signal()
+                for key, seat in zip(keys, plan.seats, strict=True)
+            }
+        kinds = [kind for date, kind in script.done if date == first]
+        books, entries = interventions.carry_out(kinds, charter, run, books)
+        bars = [prices.until(np.datetime64(following - ONE_DAY)) for prices in plan.universe]
+        tape = Tape.of(bars, after=records.day_number(first) - 1)
+        stretch = loop.trade(tape, books, charter.limits(run), walk(plan, tape, list(signals.values())))
+        books = stretch.trading.books
+        journals += [np.array(entries, ENTRY), stretch.trading.journal]
+        balances.append(stretch.trading.balances)
+        advice = zip(records.places_of(tape), stretch.advice, strict=True)
+        decided |= {place: each for place, each in advice if each}
+    return _Outcome(decided, Trading(books, np.concatenate(journals), np.concatenate(balances)))
+
+
+def _compare(ledger: Ledger, script: _Script, run: int, recorded: _Outcome) -> list[Difference]:
+    charter, replayed = script.eras[-1].charter, _replay(script, run)
+    found = list(_differences(charter, script.last, recorded, replayed))
+    if not found:
+        return []
+    day, decision, what = min(found, key=lambda each: each[0])
+    date = records.day_date(day)
+    edited = [name for era in script.eras for code in era.charter.codes for name in code.unadopted()]
+    if decision and _first_other(replayed.decided, _replay(script, run).decided):
+        cause = (
+            "The strategy decides differently on each replay, so it uses unseeded randomness, the clock or "
+            "outside data. Seed it from self.context.seed."
+        )
+    elif decision and edited:
+        cause = f"The strategy uses {edited[0]}, which has changed."
+    elif upgrades := records.environment_changes(records.environment_on(ledger, date)):
+        cause = f"The software has changed since that day: {upgrades}."
+    elif decision:
+        cause = (
+            "Either the ledger has been altered, or the strategy depends on something besides its bars, "
+            "such as a file, the date or a random number drawn once."
+        )
+    else:
+        cause = ALTERED
+    return [Difference(date, f"{charter.runs[run].name}: {what}.", cause)]
+
+
+def _first_other(one: Decided, other: Decided) -> tuple[int, int] | None:
+    places = sorted(one.keys() | other.keys())
+    return next((p for p in places if not records.same_advice(one.get(p), other.get(p))), None)
+
+
+def _differences(
+    charter: Charter, last: dt.date, recorded: _Outcome, replayed: _Outcome
+) -> Iterator[tuple[int, bool, str]]:
+    """Yield the first difference of each kind, causes first, with its day and whether it is a decision."""
+
+    def versus(ours: str, theirs: str) -> str:
+        return f"the account has {ours}, and the backtest {theirs}"
+
+    if place := _first_other(recorded.decided, replayed.decided):
+        ours, theirs = recorded.decided.get(place), replayed.decided.get(place)
+        words = versus(_advice_in_words(ours, theirs), _advice_in_words(theirs, ours))
+        yield place[0], True, f"for {charter.symbols[place[1]]} {words}"
+    if pair := _first_unequal(recorded.trading.journal, replayed.trading.journal):
+        lines = [
+            f"'{entry_in_words(Entry(*row), charter.symbols, 17)}'" if row else "nothing" for row in pair
+        ]
+        yield min(row[0] for row in pair if row), False, versus(*lines)
+    if pair := _first_unequal(recorded.trading.balances, replayed.trading.balances):
+        lines = [f"cash {row[1]} and equity {row[2]}" if row else "no balance" for row in pair]
+        yield min(row[0] for row in pair if row), False, versus(*lines)
+    ours_, theirs_ = (_flat(each.trading) for each in (recorded, replayed))
+    for key in [key for key in theirs_ if ours_.get(key) != theirs_[key]][:1]:
+        yield records.day_number(last), False, versus(f"{key} {ours_.get(key)}", str(theirs_[key]))
+
+
+def _first_unequal(ours: Any, theirs: Any) -> tuple[Any, Any] | None:
+    return next((pair for pair in zip_longest(ours.tolist(), theirs.tolist()) if pair[0] != pair[1]), None)
+
+
+def _flat(trading: Trading) -> dict[str, Any]:
+    books = trading.books.to_plain()
+    positions = zip(books["symbols"], books["positions"], strict=False)
+    return dict(books["account"]) | {f"{s} {k}": v for s, position in positions for k, v in position.items()}
+
+
+def _advice_in_words(advice: Advice | None, other: Advice | None) -> str:
+    if advice is None:
+        return "no decision"
+    words = f"'{advice.decision}'" + f" ({advice.decision.reason})" * bool(advice.decision.reason)
+    theirs = (other and other.decision.figures) or {}
+    unlike = [f"{k} {v}" for k, v in (advice.decision.figures or {}).items() if str(v) != str(theirs.get(k))]
+    return f"{words} with {unlike[0]}" if unlike else words
+
+
+def _revisions(
+    charter: Charter, universe: Universe, last: dt.date | None, now: dt.datetime
+) -> tuple[list[Revision], list[str]]:
+    found, notes = [], []
+    for series, stored in zip(charter.series, universe.series, strict=True):
+        try:
+            fresh = read_supply(charter, series, now, last).prices
+        except (InputError, RunError) as error:
+            notes.append(f"{series.symbol} could not be checked for revisions. {error}")
+            continue
+        changes = revisions(stored, fresh, passed(series, fresh, universe, last))
+        found += [Revision(series.symbol, *change) for change in changes]
+    return found, notes
