@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bot.backtesting import Backtest, backtest
+    from bot.checking import check
     from bot.results import Run
     from brokers.errors import InputError, RunError
 
-__all__ = ["Backtest", "InputError", "Run", "RunError", "backtest"]
+__all__ = ["Backtest", "InputError", "Run", "RunError", "backtest", "check"]
 
 _HOMES = {
     "Backtest": "bot.backtesting",
@@ -16,6 +17,7 @@ _HOMES = {
     "Run": "bot.results",
     "RunError": "brokers.errors",
     "backtest": "bot.backtesting",
+    "check": "bot.checking",
 }
 
 

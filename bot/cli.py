@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bot.commands import backtest
+from bot.commands import backtest, check, strategies
 from brokers.errors import InputError, RunError
 
 app = typer.Typer(
@@ -15,8 +15,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.callback()(lambda: None)
 app.command()(backtest.backtest)
+app.command()(check.check)
+app.command()(strategies.strategies)
+app.command()(strategies.new)
+app.command()(strategies.init)
 
 
 def main() -> None:

@@ -107,6 +107,8 @@ def plan_job(settings: Settings, universe: Universe, lineup: Lineup) -> Job:
         for symbol, recipe in filled.own.items()
         if filled.runs
     ]
+    if unused := sorted(set(settings.symbols) - {prices.symbol for prices in universe.series}):
+        notes.append(f"The settings for {', '.join(unused)} are unused, as this run has no such symbol.")
     return Job(
         settings,
         universe,

@@ -1,6 +1,7 @@
 """A run's settings: options override `config.toml`, which overrides the defaults."""
 
 import datetime as dt
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -29,7 +30,7 @@ def _listed(value: Any) -> Any:
 
 def _day(value: Any) -> Any:
     # pydantic would read a bare number, such as 2008, as seconds since 1970.
-    if isinstance(value, int | float) or (isinstance(value, str) and value.isdigit()):
+    if not isinstance(value, dt.date) and not re.fullmatch(r"\d{4}-\d\d-\d\d", str(value)):
         raise ValueError("write a date as YYYY-MM-DD")
     return value
 
@@ -173,7 +174,11 @@ def _validated(values: Mapping[str, Any]) -> Settings:
     try:
         settings = Settings.model_validate(values)
     except ValidationError as error:
-        raise InputError(first_problem(error, _keys_beside(error.errors()[0]["loc"]))) from error
+        problem = error.errors()[0]
+        *tables, key = problem["loc"] or ("",)
+        if problem["type"] == "extra_forbidden" and tables and key in Settings.model_fields:
+            raise InputError(f"'{key}' belongs at the top of the config, above the first [table].") from error
+        raise InputError(first_problem(error, _keys_beside(problem["loc"]))) from error
     for name in {
         *settings.markets,
         settings.market,

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 
 import numpy as np
 
 from bot.settings import Settings
-from brokers.errors import InputError, suggest
+from brokers.errors import InputError
 from brokers.feeds import Source, load, sources
 from brokers.markets import GENERIC
 from brokers.prices import Prices
@@ -22,6 +23,7 @@ class Universe:
 
     prices: Sequence[Prices]
     companion: Prices | None = None
+    addresses: Sequence[str] = ()  # Where they were read from.
 
     @property
     def symbols(self) -> list[str]:
@@ -80,7 +82,8 @@ def load_universe(settings: Settings, traded: Sequence[Source], companion: Sourc
     prices = [
         load(s, market, settings.reading, settings.end) for s, market in zip(traded, markets, strict=True)
     ]
-    return Universe(prices, _load_companion(settings, companion, prices) if companion else None)
+    addresses = [source.address for source in (*traded, companion) if source]
+    return Universe(prices, _load_companion(settings, companion, prices) if companion else None, addresses)
 
 
 def _check_symbols(settings: Settings, traded: Sequence[Source], companion: Source | None) -> None:
@@ -92,8 +95,10 @@ def _check_symbols(settings: Settings, traded: Sequence[Source], companion: Sour
         raise InputError(f"{symbol} is given twice, by {places}. Drop or rename one.")
     known = [source.symbol for source in (*traded, companion) if source]
     for name in settings.symbols:
-        if name not in known:
-            raise InputError(f"[symbols.{name}] is not among this run's symbols. {suggest(name, known)}")
+        # One config may serve runs on different symbols, so only a likely slip of the pen is an error.
+        others = {each.upper(): each for each in known if each not in settings.symbols}
+        if name not in known and (near := get_close_matches(name.upper(), others, n=1, cutoff=0.75)):
+            raise InputError(f"[symbols.{name}] is not in this run. Did you mean '{others[near[0]]}'?")
 
 
 def _load_companion(settings: Settings, source: Source, traded: Sequence[Prices]) -> Prices:

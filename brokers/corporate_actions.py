@@ -61,7 +61,7 @@ def forward_adjustment(close: Floats, dividend: Floats, split: Floats) -> Floats
     """Return the factors that make prices continuous. The first is 1, and no later event changes one."""
     change = np.ones(len(close))
     change[1:] = split[1:] / (1 - dividend[1:] / close[:-1])
-    return np.cumprod(change)
+    return np.cumprod(change, dtype=np.float64)
 
 
 def unmoved_by(event: Floats, gap: Floats, smallest: Floats | float) -> NDArray[np.bool_]:
@@ -103,7 +103,7 @@ def _noise(adj_close: Floats) -> Floats:
         whole = np.abs(adj_close * scale - np.round(adj_close * scale)) < 1e-6
         error = np.where(np.logical_and.accumulate(whole), 0.5 / scale / adj_close, error)
     both_days = error + np.concatenate([error[:1], error[:-1]])
-    return np.maximum(ROUNDING_NOISE, both_days)
+    return np.asarray(np.maximum(ROUNDING_NOISE, both_days))
 
 
 def _simple_ratio(change: float, tolerance: float) -> float | None:

@@ -75,6 +75,10 @@ class Decision(NamedTuple):
         """Change nothing. The limits are for the second try of an order that was missed today."""
         return cls(codes.HOLD, 0.0, _price(buy_limit), _price(sell_limit), str(reason), _numbers(figures))
 
+    def wanted(self, before: float) -> float:
+        """Return the fraction that this decision asks for. A hold keeps the one that was wanted before."""
+        return before if self.action == codes.HOLD else self.fraction
+
     def __str__(self) -> str:
         words = codes.ACTIONS[self.action]
         if self.action in (codes.TARGET, codes.WEIGHT):

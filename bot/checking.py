@@ -1,0 +1,46 @@
+"""Checking strategies for look-ahead, unseeded randomness and state that a restart would lose."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bot.job import Data, Job, prepare_from_python
+from bot.recipes import Strategy
+from strategies.checks.examination import Finding, examine
+
+
+@dataclass(frozen=True)
+class Check:
+    """What each check found for each strategy."""
+
+    findings: Sequence[Finding]
+
+    @property
+    def passed(self) -> bool:
+        return all(finding.outcome != "failed" for finding in self.findings)
+
+    def to_plain(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        return {"passed": self.passed, "findings": [asdict(finding) for finding in self.findings]}
+
+
+def check_job(job: Job) -> Check:
+    """Check every strategy of a prepared job."""
+    files = {Path(address).resolve() for address in job.universe.addresses}
+    return Check([finding for plan in job.plans for finding in examine(plan, files)])
+
+
+def check(
+    data: Data | None = None,
+    strategy: Strategy | Sequence[Strategy] | None = None,
+    *,
+    companion: str | os.PathLike[str] | pd.DataFrame | None = None,
+    config: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> Check:
+    """Do what `swanwick check` does. The arguments are those of `backtest`."""
+    return check_job(prepare_from_python(data, strategy, companion, config, settings))

@@ -1,0 +1,53 @@
+"""`swanwick strategies`, `swanwick new` and `swanwick init`: getting started on a strategy."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from bot.commands.options import Config, Json
+
+
+def strategies(
+    names: Annotated[list[str] | None, Argument(metavar="[NAME|FILE.py]...", help="By default, all.")] = None,
+    config: Config = None,
+    as_json: Json = False,
+) -> None:
+    """List the strategies and their parameters."""
+    from bot.settings import load_settings
+    from bot.terminal import print_json, say, working
+    from strategies.listing import describe
+
+    with working():
+        described = describe(names or [], [Path(folder) for folder in load_settings(config).strategy_folders])
+    if as_json:
+        print_json({"strategies": described})
+        return
+    for strategy in described:
+        say(f"{strategy['name']}: {strategy['summary']}", style="bold")
+        settings = [f"{each['name']} = {each['default']}" for each in strategy["parameters"]]
+        for setting, each in zip(settings, strategy["parameters"], strict=True):
+            choices = f" One of {', '.join(map(str, each['choices']))}." if each["choices"] else ""
+            say(f"  {setting:<{max(map(len, settings))}}  {each['description']}{choices}".rstrip())
+
+
+def new(
+    name: Annotated[str, Argument(metavar="NAME", help="The strategy's name, or its file's path.")],
+) -> None:
+    """Write a working strategy to start from."""
+    from bot.scaffold import write_strategy
+    from bot.terminal import say
+
+    path = write_strategy(name)
+    say(f"Wrote {path}. Try it, then make it yours:")
+    say(*(f"  swanwick {command} sample:MSFT --strategy {path}" for command in ("backtest", "check")))
+
+
+def init() -> None:
+    """Write a commented config.toml in this folder."""
+    from bot.scaffold import write_config
+    from bot.terminal import say
+
+    say(
+        f"Wrote {write_config()}. Every setting in it is commented out, so nothing changes until you edit it."
+    )

@@ -1,0 +1,191 @@
+"""Every check of one strategy, and what each found."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from brokers.tape import Tape
+from strategies.checks import outside, reruns
+from strategies.checks.reruns import Record
+from strategies.errors import SignalError
+from strategies.signal import overrides
+from strategies.walk import Advice, Plan
+from strategies.whole_array import compare_forms
+
+MOST_CUTS = 400  # Shared among the symbols, as each cut rebuilds them all.
+FEWEST_CUTS = 20
+RESTARTS = 20
+UNCANNY = 5.0  # Standard errors. Chance gets this far about once in three million tries.
+
+Outcome = Literal["passed", "failed", "not checked"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    strategy: str
+    check: str
+    outcome: Outcome
+    detail: str
+
+
+def examine(plan: Plan, data_files: Collection[Path] = ()) -> list[Finding]:
+    """Run every check, training included and never from the cache."""
+    examination = _Examination(plan)
+    checks: dict[str, Callable[[], tuple[Outcome, str]]] = {
+        "future cut off": examination.future_cut_off,
+        "future altered": examination.future_altered,
+        "outside data": lambda: examination.outside_data(data_files),
+        "whole-array form": examination.whole_array_form,
+        "restart": examination.restart,
+        "repeatable": examination.repeatable,
+    }
+    return [Finding(plan.name, name, *check()) for name, check in checks.items()]
+
+
+class _Examination:
+    """Walks a plan once as it is, and compares each rerun with that."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._tape = Tape.of(plan.universe, after=plan.day_before)
+        self._days: list[int] = np.unique(self._tape.bars["day"]).tolist()
+        self._turning_day = self._days[len(self._days) // 3]
+        self._on_altered: Record = {}
+        self._any_difference = False
+        with outside.files_read(plan) as self._files:
+            fresh = self._fresh("as it is")
+            self._base = reruns.decisions(fresh, fresh.new_signals(), plan.day_before)
+
+    def future_cut_off(self) -> tuple[Outcome, str]:
+        ends = self._cuts()
+
+        def rerun(record: Record) -> None:
+            reruns.in_stretches(self._fresh("future cut off"), ends, record)
+
+        passed = f"No decision changes when the data ends on any of {len(ends):,} days."
+        return self._compare(rerun, "with the future cut off", "It looks ahead.", passed)
+
+    def future_altered(self) -> tuple[Outcome, str]:
+        def rerun(record: Record) -> None:
+            plan = reruns.altered(self._fresh("future altered"), self._turning_day)
+            self._on_altered = reruns.decisions(plan, plan.new_signals(), plan.day_before)
+            record |= {
+                place: each for place, each in self._on_altered.items() if place[0] <= self._turning_day
+            }
+
+        day = np.datetime64(self._turning_day, "D")
+        passed = f"No decision up to {day} changes when later prices are made up."
+        return self._compare(rerun, f"with made-up prices after {day}", "It looks ahead.", passed)
+
+    def outside_data(self, data_files: Collection[Path]) -> tuple[Outcome, str]:
+        for path, where in self._files.items():
+            if path in data_files:
+                return (
+                    "failed",
+                    f"{where} reads {path}, which holds the future. Use only the bars that it is given.",
+                )
+        score, symbol = outside.foresight(self._plan, self._on_altered, self._turning_day)
+        if score > UNCANNY:
+            return "failed", (
+                f"On made-up prices it still foretells {self._plan.universe[symbol].symbol}'s true next move "
+                f"({score:.1f} standard errors from chance), so it knows the future from elsewhere."
+            )
+        for path, where in self._files.items():
+            if outside.is_users_data(path):
+                return "not checked", f"{where} reads {path}. Make sure that each value was known on its day."
+        return "passed", "It opens no data file, and on made-up prices it cannot foretell the true ones."
+
+    def whole_array_form(self) -> tuple[Outcome, str]:
+        if not any(overrides(seat.recipe.kind, "decide_all") for seat in self._plan.seats):
+            return "passed", "It has none."
+        places = self._tape.bars[["day", "symbol"]].tolist()
+        advice = [Advice(self._base[place]) if place in self._base else None for place in places]
+        try:
+            compare_forms(self._fresh("whole-array form"), self._tape, advice)
+        except SignalError as error:
+            return "failed", str(error)
+        return "passed", "decide_all agrees with decide on every day."
+
+    def restart(self) -> tuple[Outcome, str]:
+        # Drawn at random, since evenly spaced restarts could fall in step with a counter.
+        earlier = self._days[: max(1, len(self._days) * 2 // 3)]
+        days = sorted(np.random.default_rng(0).permutation(earlier)[:RESTARTS].tolist())
+
+        def rerun(record: Record) -> None:
+            reruns.with_restarts(self._fresh("restarts"), days, record)
+
+        cause = "Its state does not survive. Keep it on self, not in a global or on the class."
+        passed = f"No decision changes over {len(days)} restarts, the last of them in a new process."
+        try:
+            return self._compare(rerun, "after a restart", cause, passed)
+        except reruns.UnstorableError:
+            return "not checked", "What it keeps cannot be pickled, so each paper step will replay its past."
+
+    def repeatable(self) -> tuple[Outcome, str]:
+        if self._any_difference and self._difference_on_repeat:
+            remedy = "Seed all randomness from self.context.seed, and keep nothing outside self."
+            return "failed", f"{self._difference_on_repeat} {remedy}"
+        return "passed", "Running it again gives the same decisions."
+
+    def _compare(
+        self, rerun: Callable[[Record], None], when: str, cause: str, passed: str
+    ) -> tuple[Outcome, str]:
+        record: Record = {}
+        failure = None
+        try:
+            rerun(record)
+        except SignalError as error:
+            failure = f"It fails {when}: {error}"
+        difference = self._first_difference(record, when) or failure
+        if difference is None:
+            return "passed", passed
+        self._any_difference = True
+        if self._difference_on_repeat:
+            return "not checked", "Its decisions change even when nothing else does."
+        return "failed", f"{difference} {cause}"
+
+    @cached_property
+    def _difference_on_repeat(self) -> str | None:
+        plan = self._fresh("once more")
+        return self._first_difference(
+            reruns.decisions(plan, plan.new_signals(), plan.day_before), "when run again"
+        )
+
+    def _first_difference(self, record: Record, when: str) -> str | None:
+        for (day, symbol), other in record.items():
+            base = self._base[day, symbol]
+            # Figures count too, as they show a leak or a random draw long before it tips a decision.
+            if base[:4] != other[:4] or repr(base.figures) != repr(other.figures):
+                was, now = (
+                    (base, other)
+                    if str(base) != str(other)
+                    else (f"{base} {base.figures}", f"{other} {other.figures}")
+                )
+                place = f"{self._plan.universe[symbol].symbol}, {np.datetime64(day, 'D')}"
+                return f"{place}: {was} becomes {now} {when}."
+        return None
+
+    def _changes(self) -> list[int]:
+        """Return the days on which a decision differs from the day before's. A leak shows there first."""
+        latest: dict[int, tuple[int, float]] = {}
+        days = set()
+        for (day, symbol), decision in self._base.items():
+            if latest.get(symbol) != decision[:2]:
+                days.add(day)
+            latest[symbol] = decision[:2]
+        return sorted(days)
+
+    def _cuts(self) -> list[int]:
+        count = max(FEWEST_CUTS, MOST_CUTS // len(self._plan.universe))
+        if len(self._days) <= count:
+            return self._days
+        changes = self._changes()
+        stride = len(changes) * 2 // count + 1
+        return sorted({*changes[::stride], *self._days[:: len(self._days) * 2 // count], self._days[-1]})
+
+    def _fresh(self, doing: str) -> Plan:
+        return replace(reruns.reloaded(self._plan), name=f"{self._plan.name}, {doing}")

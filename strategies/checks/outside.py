@@ -1,0 +1,109 @@
+"""Look-ahead from outside the bars. Cutting the bars cannot reveal it, since it does not use them."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from brokers import codes
+from brokers.corporate_actions import Floats
+from strategies.checks.reruns import Record
+from strategies.walk import Plan
+
+DATA_SUFFIXES = {
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".gz",
+    ".zip",
+    ".xls",
+    ".xlsx",
+    ".parquet",
+    ".json",
+    ".npy",
+    ".pkl",
+    ".joblib",
+}
+FEWEST_DAYS = 30
+LAGS = 20
+
+_watch: ContextVar[tuple[set[str], dict[Path, str]] | None] = ContextVar("watch", default=None)
+
+
+@contextmanager
+def files_read(plan: Plan) -> Iterator[dict[Path, str]]:
+    """Collect the files that a plan's strategies open for reading, each with the line that opened it."""
+    _listen()
+    own = {str(getattr(sys.modules.get(seat.recipe.kind.__module__), "__file__", "")) for seat in plan.seats}
+    opened: dict[Path, str] = {}
+    token = _watch.set((own, opened))
+    try:
+        yield opened
+    finally:
+        _watch.reset(token)
+
+
+def is_users_data(path: Path) -> bool:
+    """Tell a file of the user's own from those that libraries open."""
+    libraries = (sys.prefix, sys.base_prefix, "/proc", "/sys", "/usr", "/etc")
+    return path.suffix.lower() in DATA_SUFFIXES and not any(path.is_relative_to(place) for place in libraries)
+
+
+@cache
+def _listen() -> None:
+    sys.addaudithook(_on_event)  # It cannot be removed, so it does nothing outside `files_read`.
+
+
+def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if event != "open" or (watch := _watch.get()) is None or isinstance(arguments[0], int):
+        return
+    if arguments[2] & os.O_WRONLY:
+        return
+    own, opened = watch
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_code.co_filename not in own:
+        frame = frame.f_back
+    if frame:
+        with suppress(OSError, ValueError):
+            opened.setdefault(
+                Path(os.fsdecode(arguments[0])).resolve(),
+                f"{frame.f_code.co_filename}, line {frame.f_lineno}",
+            )
+
+
+def foresight(plan: Plan, record: Record, after: int) -> tuple[float, int]:
+    """Return how strongly decisions made on made-up prices foretell the true next move, and for which symbol.
+
+    The figure is in standard errors. A signal that knows only its bars cannot get far from 0.
+    """
+    scores = [(0.0, 0)]
+    for symbol, prices in enumerate(plan.universe):
+        rows = np.flatnonzero(prices.date.astype(int) > after)[:-2]
+        asked = [record.get((day, symbol)) for day in prices.date[rows].astype(int).tolist()]
+        wanted = pd.Series(
+            [np.nan if not d or d.action == codes.HOLD else d.fraction for d in asked], dtype=float
+        )
+        close, open_ = prices.close * prices.adjustment, prices.open * prices.adjustment
+        for move in (close[rows + 1] - close[rows], open_[rows + 2] - open_[rows + 1]):
+            scores.append((_dependence(wanted.ffill().fillna(0).to_numpy(), np.sign(move)), symbol))
+    return max(scores)
+
+
+def _dependence(first: Floats, second: Floats) -> float:
+    """Return a correlation over its standard error, which Bartlett's formula widens where both persist."""
+    count = len(first)
+    if count < FEWEST_DAYS or first.std() < 1e-12 or second.std() < 1e-12:
+        return 0.0
+    first, second = ((each - each.mean()) / each.std() / np.sqrt(count) for each in (first, second))
+    persistence = sum(
+        abs((first[lag:] @ first[:-lag]) * (second[lag:] @ second[:-lag])) for lag in range(1, LAGS)
+    )
+    return float(first @ second * np.sqrt(count / (1 + 2 * persistence)))

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+from models import future_teller
+from models.candle_words import Vocabulary, contexts, sentences, shapes, word_vectors
+from models.future_teller import BUY, HOLD, SELL, Softmax
+
+
+def test_a_candle_is_divided_by_its_open():
+    assert shapes(*np.array([[50.0], [55], [45], [52]])).tolist() == [[1.1, 0.9, 1.04]]
+
+
+def test_silhouette_finds_the_number_of_shapes():
+    kinds = np.array([[1.05, 1, 1.05], [1, 0.95, 0.95], [1.05, 0.95, 1], [1, 1, 1]])
+    candles = np.tile(kinds, (50, 1)) + np.random.default_rng(0).normal(0, 0.001, (200, 3))
+    vocabulary = Vocabulary.fit(candles, range(2, 8), seed=0)
+    assert vocabulary.centres[vocabulary.words(kinds)] == pytest.approx(kinds, abs=0.001)
+    assert len(vocabulary.centres) == 4
+
+
+def test_fewer_shapes_than_words_are_each_a_word():
+    assert len(Vocabulary.fit(np.ones((100, 3)), range(16, 25), seed=0).centres) == 1
+
+
+def test_sentences_are_rolling_windows():
+    assert sentences(np.array([4, 0, 7, 4]), 3) == [["4", "0", "7"], ["0", "7", "4"]]
+
+
+def test_words_that_keep_the_same_company_get_like_vectors():
+    random = np.random.default_rng(0)
+    words = np.concatenate([random.integers(0, 3, 600), random.integers(3, 6, 600)])
+    vectors = word_vectors(sentences(words, 5), words=7, size=8, window=2, seed=0)
+    assert np.linalg.norm(vectors[0] - vectors[1]) < np.linalg.norm(vectors[0] - vectors[4]) / 2
+    assert not vectors[6].any()
+    assert vectors.tolist() == word_vectors(sentences(words, 5), 7, 8, 2, seed=0).tolist()
+
+
+def test_a_context_sums_today_and_the_days_before():
+    assert contexts(np.array([[1.0], [10], [100], [1000]]), 2).tolist() == [[111], [1110]]
+
+
+@pytest.mark.parametrize(
+    ("labelling", "expected"), [("end", [HOLD, SELL, BUY]), ("first", [BUY, SELL, SELL])]
+)
+def test_a_label_needs_a_move_beyond_the_cost_and_the_last_days_get_none(labelling, expected):
+    close = np.array([100, 103, 100.5, 97, 104])
+    assert future_teller.labels(close, np.full(5, 0.01), 2, labelling).tolist() == expected
+
+
+def test_the_softmax_copes_as_classes_appear():
+    features, softmax = np.repeat([[-1.0], [0], [1]], 30, axis=0), Softmax(0.01)
+    softmax.fit(features, np.full(90, HOLD))
+    assert softmax.probabilities(features[:1]).tolist() == [[0, 0, 1]]
+    softmax.fit(features, np.repeat([SELL, SELL, BUY], 30))
+    assert softmax.probabilities(features[-1:])[0] == pytest.approx([1, 0, 0], abs=0.05)
+    softmax.fit(features, np.repeat([SELL, HOLD, BUY], 30))
+    assert softmax.probabilities(features[::30]).argmax(axis=1).tolist() == [SELL, HOLD, BUY]

@@ -1,0 +1,54 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from models.forecaster import Companion, Design, Forecaster
+from models.indicators import Series
+
+SMALL = {"window": 3, "units": 4}
+
+
+def series_of(returns):
+    close = 100 * np.exp(np.cumsum(returns))
+    return Series(close * 1.01, close * 0.99, close, np.full(len(close), 1e6))
+
+
+def head(series, days):
+    return Series(*(column[:days] for column in series))
+
+
+NOISE = np.random.default_rng(0).normal(0, 0.01, 1201)
+
+
+def test_it_learns_from_a_companion_that_moves_a_day_early():
+    series, leader = series_of(NOISE[:-1]), series_of(NOISE[1:])
+    design = Design(**SMALL, epochs=60, patience=60, companion_weight=1)
+    model = Forecaster(design, head(series, 1000), Companion(head(leader, 1000), np.arange(1000)), seed=0)
+    close = model.forecast(series, Companion(leader, np.arange(1200)), days=200)[:-1, 2]
+    actual, yesterday = series.close[-199:], series.close[-200:-1]
+    assert np.mean((close - actual) ** 2) < 0.5 * np.mean((yesterday - actual) ** 2)
+
+
+def test_the_papers_form_learns_each_price_level_with_a_network_of_its_own():
+    close = 100 + 20 * np.sin(np.arange(900) / 25)
+    series = Series(close + 10, close - 10, close, np.full(900, 1e6))
+    model = Forecaster(
+        Design("levels", **SMALL, dropout=0, epochs=40, patience=40), head(series, 800), None, seed=0
+    )
+    errors = model.forecast(series, None, days=100)[:-1] - np.column_stack(series[:3])[-99:]
+    assert np.abs(errors).mean(axis=0) == pytest.approx([0, 0, 0], abs=4)
+
+
+def test_training_repeats_with_its_seed_and_resumes_exactly_from_a_pickle():
+    series = series_of(NOISE[:200])
+    first, again, other = (
+        Forecaster(Design(**SMALL, epochs=2), head(series, 198), None, seed) for seed in (1, 1, 2)
+    )
+    untouched = first.forecast(series, None).tolist()
+    for days in (199, 200):
+        again = pickle.loads(pickle.dumps(again))
+        for model in (first, other, again):
+            model.learn_today(head(series, days), None)
+    forecasts = [model.forecast(series, None).tolist() for model in (first, again, other)]
+    assert untouched != forecasts[0] == forecasts[1] != forecasts[2]

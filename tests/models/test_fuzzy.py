@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+import skfuzzy
+from skfuzzy import control
+
+from models import fuzzy
+from models.fuzzy import BUY, HOLD, INITIAL_SETS, RULES, SELL
+
+TERMS = ("buy", "hold", "sell")
+TABLE_9 = np.array([[31, 9, 74, 68], [18, 8, 95, 71], [54, 32, 64, 62], [17, 8, 95, 71]], dtype=float)
+
+
+def reference(sets, rules):
+    """The same system in scikit-fuzzy."""
+    universe = np.linspace(0, 100, 1001)
+    variables = [
+        *(control.Antecedent(universe, name) for name in "kdr"),
+        control.Consequent(universe, "action"),
+    ]
+    for variable, (buy, low, high, sell) in zip(variables, sets, strict=True):
+        for term, corners in zip(
+            TERMS, ([0, 0, buy], [low, (low + high) / 2, high], [sell, 100, 100]), strict=True
+        ):
+            variable[term] = skfuzzy.trimf(universe, corners)
+    system = []
+    for *conditions, action in rules:
+        first, *others = (v[TERMS[c]] for v, c in zip(variables, conditions, strict=False) if c != fuzzy.ANY)
+        for other in others:
+            first = first & other
+        system.append(control.Rule(first, variables[3][TERMS[action]]))
+    return control.ControlSystemSimulation(control.ControlSystem(system), cache=False)
+
+
+def mutant(seed):
+    return fuzzy.sets_from_genes(np.random.default_rng(seed).integers(0, 101, 16).astype(float))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    ("sets", "rules"),
+    [
+        (INITIAL_SETS, "table"),
+        (TABLE_9, "table"),
+        (TABLE_9, "short"),
+        *((mutant(seed), "table") for seed in range(4)),
+    ],
+)
+def test_inference_agrees_with_scikit_fuzzy(sets, rules):
+    inputs = np.random.default_rng(1).uniform(0, 100, (25, 3))
+    scores = fuzzy.infer(inputs, sets, RULES[rules])[:, 3]
+    simulation = reference(sets, RULES[rules])
+    assert np.isfinite(scores).any()
+    for row, score in zip(inputs, scores, strict=True):
+        simulation.reset()
+        simulation.inputs(dict(zip("kdr", row, strict=True)))
+        simulation.compute()
+        assert score == pytest.approx(simulation.output.get("action", np.nan), abs=0.01, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("k", "d", "rsi", "action"),
+    [
+        (5, 5, 5, BUY),
+        (5, 5, 95, BUY),
+        (95, 95, 5, BUY),
+        (50, 50, 5, HOLD),
+        (5, 50, 95, SELL),
+        (95, 95, 50, SELL),
+        (50, 5, 95, SELL),
+        (5, 95, 50, HOLD),
+    ],
+)
+def test_the_rules_are_those_of_the_papers_table(k, d, rsi, action):
+    scores = fuzzy.infer(np.array([[k, d, rsi]], dtype=float), INITIAL_SETS, RULES["table"])[:, 3]
+    assert fuzzy.actions(scores, INITIAL_SETS).tolist() == [action]
+
+
+def test_where_no_rule_fires_the_action_is_hold():
+    scores = fuzzy.infer(np.array([[50.0, 50, 50]]), INITIAL_SETS, RULES["short"])[:, 3]
+    assert np.isnan(scores[0])
+    assert fuzzy.actions(scores, INITIAL_SETS).tolist() == [HOLD]
+
+
+@pytest.mark.parametrize("sets", [INITIAL_SETS, TABLE_9])
+def test_the_papers_own_sets_need_no_repair(sets):
+    np.testing.assert_array_equal(fuzzy.sets_from_genes(sets.ravel()), sets)
+
+
+def test_evolution_improves_on_the_initial_sets_and_repeats_with_its_seed():
+    def fitness(sets):
+        return -float(np.abs(sets - TABLE_9).sum())
+
+    first, again, other = (fuzzy.evolve_sets(fitness, 20, 20, seed) for seed in (1, 1, 2))
+    assert fitness(first.genes) == first.history[-1] > first.history[0] >= fitness(INITIAL_SETS)
+    assert first.genes.tolist() == again.genes.tolist() != other.genes.tolist()

@@ -1,0 +1,87 @@
+"""What a signal can and cannot see."""
+
+import numpy as np
+import pytest
+
+from bot import backtest
+from strategies import Decision, Signal
+from tests.scenarios import bars, random_walk
+
+
+def seen(look, data, **settings):
+    """Return what `look` finds in the bars on each day."""
+    found = []
+
+    class Looker(Signal):
+        def decide(self, bars):
+            found.append(look(bars))
+            return Decision.hold()
+
+    backtest(data, Looker, **settings)
+    return found
+
+
+def test_the_bars_end_today():
+    table = random_walk(5)
+    last = seen(lambda bars: (bars.symbol, bars.date.dtype, bars.frame), {"X": table})[2]
+    assert last[:2] == ("X", np.dtype("datetime64[D]"))
+    assert last[2].to_numpy().tolist() == table.iloc[:3, :5].to_numpy().tolist()
+    assert last[2].index.tolist() == table.index[:3].tolist()
+
+
+def test_the_memory_behind_the_bars_holds_no_later_price():
+    def behind(bars):
+        memory = bars.close.base.view(np.float64)
+        return [price in memory for price in (101, 102, 103)]
+
+    assert seen(behind, bars(101, 102, 103)) == [[True, False, False], [True, True, False], [True] * 3]
+
+
+def test_the_bars_cannot_be_made_writeable():
+    def unlock(bars):
+        with pytest.raises(ValueError, match="WRITEABLE"):
+            bars.close.flags.writeable = True
+        return True
+
+    assert seen(unlock, bars(1)) == [True]
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "counts"),
+    [
+        ("tw-etf", "us", [0, 1, 2]),
+        ("us", "tw-etf", [1, 2, 3]),
+        ("us", "crypto", [0, 1, 2]),
+        ("us", "us", [1, 2, 3]),
+    ],
+)
+def test_a_companion_shows_only_the_bars_that_have_closed(own, other, counts):
+    settings = {"market": own, "symbols": {"companion": {"market": other}}}
+    assert (
+        seen(lambda bars: len(bars.companion), bars(1, 1, 1), companion=bars(2, 2, 2), **settings) == counts
+    )
+
+
+def test_a_companion_with_other_holidays_is_not_assumed_to_close_with_the_symbol():
+    table = random_walk(40)
+    ours, theirs = table.drop(table.index[[10, 11]]), table.drop(table.index[[20, 30]])
+    assert seen(lambda bars: len(bars.companion), ours, companion=theirs, market="tw-etf")[:3] == [0, 1, 2]
+    assert seen(lambda bars: len(bars.companion), ours, companion=table, market="tw-etf")[:3] == [1, 2, 3]
+
+
+def test_the_universe_shows_each_symbols_closed_bars():
+    data = {"COIN": bars(1, 1, freq="D"), "LATE": bars(1, start="2024-01-02"), "STOCK": bars(1, 1)}
+    settings = {"market": "us", "symbols": {"COIN": {"market": "crypto"}}}
+    views = seen(lambda bars: (bars.symbol, {k: len(v) for k, v in bars.universe.items()}), data, **settings)
+    assert views == [
+        ("STOCK", {"STOCK": 1}),
+        ("COIN", {"COIN": 1, "STOCK": 1}),
+        ("LATE", {"COIN": 1, "LATE": 1, "STOCK": 2}),
+        ("STOCK", {"COIN": 1, "LATE": 1, "STOCK": 2}),
+        ("COIN", {"COIN": 2, "LATE": 1, "STOCK": 2}),
+    ]
+
+
+def test_earlier_bars_show_the_world_as_it_was_then():
+    counts = seen(lambda bars: len(bars.head(1).companion), bars(1, 1, 1), companion=bars(2, 2, 2))
+    assert counts == [1, 1, 1]
