@@ -1,6 +1,19 @@
 """Where prices come from. The rest of the product uses only what is named here."""
 
+from brokers.feeds.services import Network
 from brokers.feeds.settings import DataSettings
-from brokers.feeds.sources import Source, frame_source, load, sources
+from brokers.feeds.sources import Source, fetch, frame_source, load, sources
+from brokers.feeds.store import Stored, store_path, stored
 
-__all__ = ["DataSettings", "Source", "frame_source", "load", "sources"]
+__all__ = [
+    "DataSettings",
+    "Network",
+    "Source",
+    "Stored",
+    "fetch",
+    "frame_source",
+    "load",
+    "sources",
+    "store_path",
+    "stored",
+]

@@ -1,0 +1,174 @@
+"""The local copy of what services have sent: one SQLite file of plain rows."""
+
+import datetime as dt
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from brokers.errors import RunError
+from brokers.folders import data_folder
+from brokers.prices import COLUMNS
+
+LOCK_SECONDS = 60
+
+# Entry N holds the statements that turn format N into format N + 1. Add entries; never edit one.
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        "CREATE TABLE series (address TEXT PRIMARY KEY, asked_from TEXT NOT NULL, used_until TEXT)",
+        """CREATE TABLE bars (
+            address TEXT NOT NULL, date TEXT NOT NULL,
+            open REAL NOT NULL, high REAL NOT NULL, low REAL NOT NULL, close REAL NOT NULL, volume REAL,
+            dividend REAL NOT NULL, split REAL NOT NULL,
+            PRIMARY KEY (address, date)
+        ) WITHOUT ROWID""",
+        """CREATE TABLE notes (
+            address TEXT NOT NULL, date TEXT NOT NULL, note TEXT NOT NULL, PRIMARY KEY (address, date)
+        )""",
+    ),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """One symbol's stored bars, without holes that a later download could fill.
+
+    The service has nothing between `asked_from` and the first bar. Bars up to `used_until` have passed the
+    checks and been handed out, and never change. `notes` say what is unusual about a day.
+    """
+
+    bars: pd.DataFrame
+    asked_from: dt.date
+    used_until: dt.date | None = None
+    notes: Mapping[dt.date, str] = field(default_factory=dict)
+
+    @property
+    def first(self) -> dt.date:
+        return dt.date.fromordinal(self.bars.index[0].toordinal())
+
+    @property
+    def last(self) -> dt.date:
+        return dt.date.fromordinal(self.bars.index[-1].toordinal())
+
+    def between(self, first: dt.date, last: dt.date) -> pd.DataFrame:
+        return self.bars.loc[pd.Timestamp(first) : pd.Timestamp(last)]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A line of the store's contents."""
+
+    address: str
+    first: dt.date
+    last: dt.date
+    bars: int
+
+
+class Store:
+    """An open store. Whatever reads a series in order to change it does both in one `transaction`."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._db = connection
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Keep other processes out, and save all of the changes or none."""
+        if self._db.in_transaction:
+            yield
+            return
+        self._db.execute("BEGIN IMMEDIATE")
+        with self._db:
+            yield
+
+    def read(self, address: str) -> Series | None:
+        def select(columns: str, table: str, order: str = "date") -> list[tuple[str, ...]]:
+            query = f"SELECT {columns} FROM {table} WHERE address = ? ORDER BY {order}"
+            return self._db.execute(query, (address,)).fetchall()
+
+        with self.transaction():
+            heading = select("asked_from, used_until", "series", "address")
+            rows, notes = select(f"date, {', '.join(COLUMNS)}", "bars"), select("date, note", "notes")
+        if not heading or not rows:
+            return None
+        bars = pd.DataFrame(rows, columns=["date", *COLUMNS]).set_index("date").astype(float)
+        asked_from, used_until = heading[0]
+        day = dt.date.fromisoformat
+        return Series(
+            bars.set_axis(pd.DatetimeIndex(bars.index).as_unit("s")),
+            day(asked_from),
+            day(used_until) if used_until else None,
+            {day(date): note for date, note in notes},
+        )
+
+    def write(self, address: str, series: Series) -> None:
+        dates, values = series.bars.index.strftime("%Y-%m-%d"), series.bars[list(COLUMNS)].to_numpy().tolist()
+        bars = [(address, date, *row) for date, row in zip(dates, values, strict=True)]
+        notes = [(address, str(date), note) for date, note in series.notes.items()]
+        heading = (address, str(series.asked_from), series.used_until and str(series.used_until))
+        with self.transaction():
+            for table in ("series", "bars", "notes"):
+                self._db.execute(f"DELETE FROM {table} WHERE address = ?", (address,))
+            self._db.execute("INSERT INTO series (address, asked_from, used_until) VALUES (?, ?, ?)", heading)
+            self._db.executemany("INSERT INTO bars VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", bars)
+            self._db.executemany("INSERT INTO notes VALUES (?, ?, ?)", notes)
+
+    def mark_used(self, address: str, last: dt.date) -> None:
+        """Record that the bars up to a date have been handed out."""
+        query = (
+            "UPDATE series SET used_until = :last WHERE address = :address AND ifnull(used_until, '') < :last"
+        )
+        self._db.execute(query, {"address": address, "last": str(last)})
+
+    def contents(self) -> list[Stored]:
+        query = "SELECT address, min(date), max(date), count(*) FROM bars GROUP BY address ORDER BY address"
+        day = dt.date.fromisoformat
+        return [Stored(name, day(first), day(last), n) for name, first, last, n in self._db.execute(query)]
+
+    def migrate(self) -> None:
+        """Bring an empty or older store to today's format."""
+        with self.transaction():
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+            if version > len(MIGRATIONS):
+                raise RunError(f"{store_path()} was written by a newer Swanwick. Upgrade Swanwick to use it.")
+            for number, statements in enumerate(MIGRATIONS[version:], version + 1):
+                for statement in statements:
+                    self._db.execute(statement)
+                self._db.execute(f"PRAGMA user_version = {number}")
+
+
+def store_path() -> Path:
+    return data_folder() / "prices.sqlite"
+
+
+@contextmanager
+def open_store(scratch: bool = False) -> Iterator[Store]:
+    """Open the user's store, or an empty one in memory."""
+    path = store_path()
+
+    def unusable(error: Exception) -> RunError:
+        damaged = type(error) is sqlite3.DatabaseError
+        remedy = "Move it aside to download afresh" if damaged else "Check the folder, or set SWANWICK_HOME"
+        return RunError(f"The price store {path} cannot be used: {error}. {remedy}.")
+
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise unusable(error) from error
+    try:
+        with closing(
+            sqlite3.connect(":memory:" if scratch else path, LOCK_SECONDS, isolation_level=None)
+        ) as db:
+            store = Store(db)
+            store.migrate()
+            yield store
+    except sqlite3.Error as error:
+        raise unusable(error) from error
+
+
+def stored() -> list[Stored]:
+    """Return what the user's store holds."""
+    with open_store() as store:
+        return store.contents()
