@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bot.commands import backtest, check, strategies
+from bot.commands import backtest, check, data, strategies
 from brokers.errors import InputError, RunError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app.command()(check.check)
 app.command()(strategies.strategies)
 app.command()(strategies.new)
 app.command()(strategies.init)
+app.add_typer(data.app, name="data")
 
 
 def main() -> None:
