@@ -268,8 +268,8 @@ def _check_jumps(rows: _Rows, dividend: Floats, split: Floats, symbol: str, decl
                 "no split is recorded" if split[row] == 1 else f"a split of {split[row]:g} does not fit"
             )
             raise InputError(
-                f"{rows.place(int(row))}: the price jumps from {close[row - 1]:.10g} to {open_[row]:.10g}, and "
-                f"{explained}. For a split, give the new shares for each old one in a `split` column, or "
+                f"{rows.place(int(row))}: the price jumps from {close[row - 1]:.10g} to {open_[row]:.10g}, "
+                f"and {explained}. For a split, give the new shares for each old one in a `split` column, or "
                 f"under [reading] in config.toml as splits.{key}.{date} = {guess:.10g}; for a real move, put "
                 f"real_moves.{key} = [{date}] there."
             )
