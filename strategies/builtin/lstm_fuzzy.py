@@ -10,6 +10,7 @@ from models.forecaster import PRICES, Companion, Design, Forecaster, Form, valid
 from models.indicators import LOOKBACK, Floats, Series, oscillators, oscillators_ahead
 from strategies import Bars, Decision, Decisions, Signal, report_progress
 from strategies.fitness import Measure, Rehearsal
+from strategies.sharing import shared
 
 STALE_COMPANION = np.timedelta64(14, "D")  # Longer than any market's holidays.
 
@@ -52,10 +53,8 @@ class LstmFuzzy(Signal):
         return max(self.min_history, LOOKBACK + self.window + 40)
 
     def fit(self, bars: Bars) -> None:
-        series, seed = _series(bars), self.context.seed
         self._has_companion = bars.companion is not None and len(bars.companion) > LOOKBACK
-        companion = self._companion(bars)
-        design = Design(
+        self._design = design = Design(
             self.form,
             self.window,
             self.units,
@@ -64,15 +63,9 @@ class LstmFuzzy(Signal):
             self.patience,
             self.companion_weight,
         )
-        self._forecaster = Forecaster(
-            design,
-            series,
-            companion,
-            seed,
-            lambda epoch: report_progress(f"training the LSTM, epoch {epoch + 1}"),
-        )
-        days = len(bars) - design.first_day
-        raw = self._forecaster.forecast(series, companion, days)
+        self._forecaster: Forecaster | None = None
+        self._fitted_on = self._learned_to = len(bars)
+        raw = self._forecast(bars, len(bars) - design.first_day)
         actual = np.column_stack([bars.high, bars.low, bars.close])[design.first_day + 1 :]
 
         report_progress("evolving the STBC thresholds")
@@ -84,14 +77,11 @@ class LstmFuzzy(Signal):
         self._raw = raw[-1]
 
     def update(self, bars: Bars) -> None:
-        series, companion = _series(bars), self._companion(bars)
         actual = bars.high[-1], bars.low[-1], bars.close[-1]
         self._offsets = np.array(
             list(map(stbc.next_offset, self._offsets, self._raw, actual, self._thresholds))
         )
-        if self.daily_update:
-            self._forecaster.learn_today(series, companion)
-        self._raw = self._forecaster.forecast(series, companion)[0]
+        self._raw = self._forecast(bars, 1)[0]
 
     def decide(self, bars: Bars) -> Decision:
         forecast, inputs = self._fuzzy_inputs(bars, (self._raw + self._offsets)[None])
@@ -113,6 +103,30 @@ class LstmFuzzy(Signal):
         if action == fuzzy.SELL:
             return Decision.sell(reason, limit=low, figures=figures)
         return Decision.hold(reason, buy_limit=high, sell_limit=low, figures=figures)
+
+    def _forecast(self, bars: Bars, days: int) -> Floats:
+        """Return the last days' raw forecasts, which trials that differ only in later stages share."""
+        settings = self._design, self.daily_update, self._fitted_on, days
+        return shared(
+            self, bars, settings, lambda: self._taught(bars).forecast(*self._inputs(bars), days=days)
+        )
+
+    def _taught(self, bars: Bars) -> Forecaster:
+        """Return the forecaster as of today, after any training that shared forecasts had made needless."""
+        if self._forecaster is None:
+            self._forecaster = Forecaster(
+                self._design,
+                *self._inputs(bars.head(self._fitted_on)),
+                self.context.seed,
+                lambda epoch: report_progress(f"training the LSTM, epoch {epoch + 1}"),
+            )
+        while self.daily_update and self._learned_to < len(bars):
+            self._learned_to += 1
+            self._forecaster.learn_today(*self._inputs(bars.head(self._learned_to)))
+        return self._forecaster
+
+    def _inputs(self, bars: Bars) -> tuple[Series, Companion | None]:
+        return _series(bars), self._companion(bars)
 
     def _companion(self, bars: Bars) -> Companion | None:
         other = bars.companion
