@@ -6,18 +6,21 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bot.backtesting import Backtest, backtest
     from bot.checking import check
+    from bot.research.sweeping import Sweep, sweep
     from bot.results import Run
     from brokers.errors import InputError, RunError
 
-__all__ = ["Backtest", "InputError", "Run", "RunError", "backtest", "check"]
+__all__ = ["Backtest", "InputError", "Run", "RunError", "Sweep", "backtest", "check", "sweep"]
 
 _HOMES = {
     "Backtest": "bot.backtesting",
     "InputError": "brokers.errors",
     "Run": "bot.results",
     "RunError": "brokers.errors",
+    "Sweep": "bot.research.sweeping",
     "backtest": "bot.backtesting",
     "check": "bot.checking",
+    "sweep": "bot.research.sweeping",
 }
 
 

@@ -2,16 +2,26 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from bot.job import Data, Job, prepare_from_python
 from bot.recipes import Strategy
+from bot.research import trial_log
+from bot.research.trial_log import Tried
+from bot.research.verdict import Verdict, judge, trials_of
 from bot.results import Run
+from brokers.errors import InputError
 from strategies import loop
+
+if TYPE_CHECKING:
+    from bot.research.retraining import PermutationTest, SeedSpread
+
+MOST_RERUNS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +31,19 @@ class Backtest:
     job: Job
     runs: Sequence[Run]
     benchmark: Run
+    tried: Tried | None = None
+    seeds: Sequence["SeedSpread"] = ()
+    permutations: Sequence["PermutationTest"] = ()
+
+    @cached_property
+    def verdicts(self) -> list[Verdict]:
+        """Skill or luck, for each run. It is worked out when first read."""
+        trials = self.tried.count if self.tried else len(self.runs)
+        return [judge(r, self.benchmark, p, trials) for r, p in zip(self.runs, self.job.plans, strict=True)]
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.job.notes, *([self.tried.problem] if self.tried and self.tried.problem else [])]
 
     @property
     def compared(self) -> list[Run]:
@@ -50,7 +73,10 @@ class Backtest:
             "runs": [run.to_plain() for run in self.runs],
             "benchmark": self.benchmark.to_plain(),
             "markets": {prices.symbol: prices.market.name for prices in self.job.universe.prices},
-            "notes": list(self.job.notes),
+            "verdicts": [verdict.to_plain() for verdict in self.verdicts],
+            "seeds": [spread.to_plain() for spread in self.seeds],
+            "permutations": [test.to_plain() for test in self.permutations],
+            "notes": self.notes,
         }
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
@@ -73,12 +99,30 @@ def run_job(job: Job) -> Backtest:
     )
 
 
+def try_job(job: Job, seeds: int = 0, permutations: int = 0, jobs: int | None = None) -> Backtest:
+    """Backtest a prepared job, retrain it as often as asked, and count it among the trials on its data."""
+    for option, count in (("--seeds", seeds), ("--permutations", permutations)):
+        if not 0 <= count <= MOST_RERUNS:
+            raise InputError(f"{option} cannot be {count}. Give a number up to {MOST_RERUNS:,}.")
+    result = run_job(job)
+    if seeds or permutations:
+        from bot.research.retraining import retrain  # It waits for numba.
+
+        spreads, tests = retrain(job, result.runs, seeds, permutations, jobs)
+        result = replace(result, seeds=spreads, permutations=tests)
+    reseeded = {key: sharpe for spread in result.seeds for key, sharpe in spread.other_trials.items()}
+    return replace(result, tried=trial_log.record(job, trials_of(job, result.runs) | reseeded))
+
+
 def backtest(
     data: Data | None = None,
     strategy: Strategy | Sequence[Strategy] | None = None,
     *,
     companion: str | os.PathLike[str] | pd.DataFrame | None = None,
     config: str | os.PathLike[str] | None = None,
+    seeds: int = 0,
+    permutations: int = 0,
+    jobs: int | None = None,
     **settings: Any,
 ) -> Backtest:
     """Do what `swanwick backtest` does, and return pandas objects. Nothing is printed.
@@ -87,4 +131,6 @@ def backtest(
     path, or a `Signal` class or instance. The other keywords are the keys of `config.toml`, such as
     `market="us"`, `parameters={"fast": 20}` or `risk={"stop_loss": 0.1}`.
     """
-    return run_job(prepare_from_python(data, strategy, companion, config, settings))
+    return try_job(
+        prepare_from_python(data, strategy, companion, config, settings), seeds, permutations, jobs
+    )

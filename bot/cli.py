@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bot.commands import backtest, check, data, strategies
+from bot.commands import backtest, check, data, strategies, sweep
 from brokers.errors import InputError, RunError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(strategies.strategies)
 app.command()(strategies.new)
 app.command()(strategies.init)
 app.add_typer(data.app, name="data")
+app.command()(sweep.sweep)
 
 
 def main() -> None:

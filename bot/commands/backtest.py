@@ -1,19 +1,39 @@
 """`swanwick backtest`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
 
 from bot.commands.options import End, Engine, Json, Out, with_run_options
+from bot.commands.sweep import Jobs
 
 if TYPE_CHECKING:
     from bot.settings import Settings
 
+Seeds = Annotated[
+    int, Option(metavar="N", show_default=False, help="Show the spread of results over N seeds.")
+]
+Permutations = Annotated[
+    int,
+    Option(
+        metavar="N", show_default=False, help="Retrain on N shuffles of the bars, at least 19, and compare."
+    ),
+]
+
 
 @with_run_options
 def backtest(
-    settings: "Settings", end: End = None, out: Out = None, engine: Engine = None, as_json: Json = False
+    settings: "Settings",
+    end: End = None,
+    out: Out = None,
+    engine: Engine = None,
+    seeds: Seeds = 0,
+    permutations: Permutations = 0,
+    jobs: Jobs = None,
+    as_json: Json = False,
 ) -> None:
     """Backtest strategies beside buy-and-hold."""
-    from bot.backtesting import run_job
+    from bot.backtesting import try_job
     from bot.job import prepare
     from bot.report import wording
     from bot.report.folder import check_folder
@@ -22,7 +42,7 @@ def backtest(
     with working():
         job = prepare(settings)
         check_folder(settings.out)
-        result = run_job(job)
+        result = try_job(job, seeds, permutations, jobs)
         report = result.save(settings.out)
     if as_json:
         print_json(result.to_plain())
@@ -31,3 +51,4 @@ def backtest(
     say(*wording.conditions(result))
     print_table(["", *(run.strategy for run in result.compared)], wording.measure_rows(result.compared))
     say(*wording.remarks(result), f"The report is {report}, with the CSVs beside it.")
+    say("", *wording.verdicts(result))

@@ -25,6 +25,7 @@ def backtest_page(backtest: "Backtest") -> str:
         names=[run.strategy for run in backtest.compared],
         rows=wording.measure_rows(backtest.compared),
         remarks=wording.remarks(backtest),
+        verdicts=wording.verdicts(backtest),
         traces=_traces(backtest),
         plotly=get_plotlyjs(),
     )

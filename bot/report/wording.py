@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from bot.research.wording import permutation_line, spread_line, verdict_lines
 from bot.results import Run
 from brokers.markets import GENERIC, Market
 
@@ -106,6 +107,15 @@ def order_notes(run: Run) -> list[str]:
 def remarks(backtest: "Backtest") -> list[str]:
     """Return all the notes that follow the table."""
     return [
-        *backtest.job.notes,
+        *backtest.notes,
         *(note for run in backtest.runs for note in (*fit_notes(run), *order_notes(run))),
+    ]
+
+
+def verdicts(backtest: "Backtest") -> list[str]:
+    """Return what each run's result is worth."""
+    return [
+        *(spread_line(spread, backtest.benchmark.measures["sharpe"]) for spread in backtest.seeds),
+        *map(permutation_line, backtest.permutations),
+        *(line for verdict in backtest.verdicts for line in verdict_lines(verdict)),
     ]

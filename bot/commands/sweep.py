@@ -1,0 +1,83 @@
+"""`swanwick sweep`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from bot.commands.options import End, Json, Out, with_run_options
+
+if TYPE_CHECKING:
+    from bot.research.sweeping import Sweep
+    from bot.settings import Settings
+
+Grid = Annotated[
+    list[str] | None,
+    Option(
+        metavar="KEY=A,B,C",
+        help="Values to try, or a range such as 10..50/5, for a key of --set or for slippage, seed, refit or "
+        "cash. Repeatable.",
+    ),
+]
+Budget = Annotated[int | None, Option(metavar="N", help="Let Optuna choose this many trials from the grid.")]
+Reselect = Annotated[
+    str,
+    Option(metavar="WHEN", help="How often the walk-forward chooses again: yearly, quarterly or monthly."),
+]
+Jobs = Annotated[
+    int | None, Option(metavar="N", help="Processes to use.  [default: all cores, where it helps]")
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the trials on a Dask cluster.")]
+
+
+@with_run_options
+def sweep(
+    settings: "Settings",
+    grid: Grid = None,
+    budget: Budget = None,
+    reselect: Reselect = "yearly",
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    end: End = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Try many settings, and say whether the best is luck."""
+    from bot.research.folder import check_folder
+    from bot.research.grid import parse_grid
+    from bot.research.sweeping import run_sweep
+    from bot.terminal import print_json, working
+
+    how: dict[str, Any] = {"budget": budget, "reselect": reselect, "jobs": jobs, "scheduler": scheduler}
+    axes = parse_grid(grid or [])
+    with working():
+        check_folder(settings.out)
+        result = run_sweep(settings, axes, **how)
+        config = result.save(settings.out)
+    if as_json:
+        print_json(result.to_plain())
+    else:
+        _print(result, str(config))
+
+
+def _print(result: "Sweep", config: str) -> None:
+    import shlex
+
+    from bot.report.wording import measure_rows
+    from bot.research import sweep_wording as words
+    from bot.terminal import print_table, say
+
+    heading, *costs = words.opening(result)
+    say(heading, style="bold")
+    say(*costs, "")
+    if joined := result.walk_forward:
+        runs = [joined.run, joined.benchmark]
+        say(words.walk_forward_heading(result), style="bold")
+        print_table(["", *(run.strategy for run in runs)], measure_rows(runs))
+        say(*words.choice_lines(result), "")
+    say("The best trials, in-sample: ranked on the very days that they are scored on", style="bold")
+    print_table(["", "Return", "Sharpe", "Worst drawdown"], words.best_rows(result))
+    say(*words.evidence(result), "", *words.failure_lines(result), *result.notes)
+    say(
+        f"Chosen on all the days: {words.named(result, result.choices[-1].variant)}. To paper trade it:",
+        f"  swanwick paper open account.db --config {shlex.quote(config)}",
+    )

@@ -1,0 +1,1 @@
+"""Searching over settings, and telling skill from luck."""

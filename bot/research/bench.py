@@ -1,0 +1,245 @@
+"""Prices loaded once, on which any variant of a run's settings can be traded."""
+
+import datetime as dt
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from bot.job import Job, plan_job
+from bot.recipes import Lineup
+from bot.research import trial_log
+from bot.settings import Settings
+from bot.universe import Universe
+from brokers.compiled import CompiledBroker
+from brokers.errors import InputError
+from brokers.markets import Market
+from brokers.policy import Portfolio, Risk
+from brokers.rules.risk import Limits
+from brokers.tape import Tape
+from brokers.trading import Trading
+from strategies import fast
+from strategies.builtin.baselines import BuyAndHold
+from strategies.catalogue import Recipe, find
+from strategies.errors import first_problem
+from strategies.walk import Plan, Seat
+
+RULE_TABLES: dict[str, type[Risk | Portfolio]] = {"risk": Risk, "portfolio": Portfolio}
+RUN_KEYS = ("slippage", "seed", "refit", "cash")
+CALENDAR = ("name", "currency", "days_per_year", "timezone", "opens", "closes")
+
+
+class Variant(NamedTuple):
+    """One of the requested strategies, by its place, and values for some keys of `--set`."""
+
+    run: int
+    params: Mapping[str, Any]
+
+    @property
+    def name(self) -> str:
+        return f"{self.run} {self.params!r}"
+
+
+class Stage:
+    """All that variants with the same costs, cash, seed and refit have in common."""
+
+    def __init__(self, job: Job, tape: Tape, circumstances: str) -> None:
+        self.job, self.tape, self.circumstances = job, tape, circumstances
+        self.broker: Callable[[Limits], CompiledBroker] = lru_cache(maxsize=8)(
+            lambda limits: CompiledBroker(tape, job.books, limits)
+        )
+
+
+class Setup(NamedTuple):
+    """A variant ready to trade. Those with the same `deciding` differ only in their risk rules."""
+
+    stage: Stage
+    plan: Plan
+    limits: Limits
+    deciding: str
+
+    @property
+    def key(self) -> str:
+        """Its name in the trial log."""
+        return trial_log.trial_key(self.stage.circumstances, [s.recipe for s in self.plan.seats], self.limits)
+
+
+@dataclass(eq=False)
+class Bench:
+    """A lineup with its parameters set, and the day on which every variant makes its first decision."""
+
+    settings: Settings
+    universe: Universe
+    lineup: Lineup
+    start: dt.date | None
+    _stages: dict[str, Stage] = field(default_factory=dict, init=False)
+    _signals: dict[str, list[tuple[Recipe, int]]] = field(default_factory=dict, init=False)
+    _latest: tuple[str, Any] = field(default=("", None), init=False)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The name of each requested strategy."""
+        own = "+".join(sorted({recipe.name for recipe in self.lineup.own.values()}))
+        return [recipe.name for recipe in self.lineup.runs] or [own]
+
+    @cached_property
+    def parameter_keys(self) -> list[set[str]]:
+        """For each run, the keys that name a parameter of one of its strategies."""
+        return [
+            {key for r in self._recipes(run) for p in r.parameter_names for key in (p, f"{r.name}.{p}")}
+            for run in range(len(self.names))
+        ]
+
+    @cached_property
+    def home(self) -> Stage:
+        """The stage of the run's own settings."""
+        return self._new_stage({})
+
+    def begin_on(self, start: np.datetime64) -> None:
+        self.start = dt.date.fromisoformat(str(start))
+        self._stages.clear()
+        vars(self).pop("home", None)
+        vars(self).pop("_asked_rows", None)
+
+    def ready_on(self, variant: Variant) -> np.datetime64:
+        """Return the first day on which a variant can decide for any symbol."""
+        signals = self._signals_of(variant)
+        pairs = zip(self.universe.prices, signals, strict=True)
+        ready = [prices.date[row] for prices, (_, row) in pairs if row < len(prices)]
+        if not ready:
+            (recipe, row), prices = signals[0], self.universe.prices[0]
+            raise InputError(
+                f"{recipe.name} needs {row + 1} bars of history, and {prices.symbol} has only {len(prices)}. "
+                "Supply a longer history."
+            )
+        return cast(np.datetime64, min(ready))
+
+    def setup(self, variant: Variant) -> Setup:
+        """Return the plan that `backtest` would make from the same settings and start."""
+        own = self.parameter_keys[variant.run]
+        others = {key: value for key, value in variant.params.items() if key not in own}
+        rules = {key: others.pop(key) for key in list(others) if key.partition(".")[0] in RULE_TABLES}
+        stage, signals = self._stage(others), self._signals_of(variant)
+        if not any(row <= asked for (_, row), asked in zip(signals, self._asked_rows, strict=True)):
+            raise InputError(
+                f"{self.names[variant.run]} has too little history by {self.start}. "
+                f"Start on {self.ready_on(variant)} or later."
+            )
+        frame = stage.job.benchmark
+        seats = [
+            Seat(recipe, seat.context, max(seat.first_row, row))
+            for (recipe, row), seat in zip(signals, frame.seats, strict=True)
+        ]
+        plan = Plan(self.names[variant.run], frame.universe, seats, frame.companion, frame.refit)
+        if not rules:
+            return Setup(stage, plan, stage.job.limits, variant.name)
+        deciding = {key: value for key, value in variant.params.items() if key not in rules}
+        return Setup(stage, plan, self._limits(rules), Variant(variant.run, deciding).name)
+
+    def intents(self, setup: Setup) -> NDArray[Any]:
+        """Return a setup's decisions. The latest are kept, for the next set of risk rules."""
+        if self._latest[0] != setup.deciding:
+            self._latest = setup.deciding, fast.intents(setup.plan, setup.stage.tape)
+        return np.asarray(self._latest[1])
+
+    def trade(self, setup: Setup) -> Trading:
+        return setup.stage.broker(setup.limits).trade(self.intents(setup))
+
+    def _recipes(self, run: int) -> list[Recipe]:
+        own = self.lineup.own
+        return [own[symbol] if symbol in own else self.lineup.runs[run] for symbol in self.universe.symbols]
+
+    @cached_property
+    def _asked_rows(self) -> list[int]:
+        """Each symbol's row at the start, or -1 where it has ended by then."""
+        pairs = zip(self.universe.prices, self.home.job.benchmark.seats, strict=True)
+        return [seat.first_row if seat.first_row < len(prices) else -1 for prices, seat in pairs]
+
+    def _signals_of(self, variant: Variant) -> list[tuple[Recipe, int]]:
+        """Return each symbol's recipe, and the row at which its warm-up is met."""
+        own = self.parameter_keys[variant.run]
+        given = {key: value for key, value in variant.params.items() if key in own}
+        if (name := f"{variant.run} {given!r}") not in self._signals:
+            recipes = self._recipes(variant.run)
+            filled = {key: _with(recipe, given) for key, recipe in {id(r): r for r in recipes}.items()}
+            self._signals[name] = [
+                (filled[id(recipe)], max(0, int(filled[id(recipe)].create(seat.context).warmup) - 1))
+                for recipe, seat in zip(recipes, self.home.job.benchmark.seats, strict=True)
+            ]
+        return self._signals[name]
+
+    def _limits(self, rules: Mapping[str, Any]) -> Limits:
+        tables: dict[str, Any] = {}
+        for table, model in RULE_TABLES.items():
+            given = {k.partition(".")[2]: value for k, value in rules.items() if k.startswith(f"{table}.")}
+            try:
+                tables[table] = model.model_validate(vars(getattr(self.settings, table)) | given)
+            except ValidationError as error:
+                raise InputError(first_problem(error, list(model.model_fields), f"{table}.")) from error
+        return Limits.of(**tables)
+
+    def _stage(self, changes: Mapping[str, Any]) -> Stage:
+        if not changes:
+            return self.home
+        if (name := repr(changes)) not in self._stages:
+            if len(self._stages) >= 16:
+                del self._stages[next(iter(self._stages))]
+            self._stages[name] = self._new_stage(changes)
+        return self._stages[name]
+
+    def _new_stage(self, changes: Mapping[str, Any]) -> Stage:
+        settings, universe = changed(self.settings, changes), self.universe
+        new_costs = any(key == "slippage" or key.startswith("market.") for key in changes)
+        if new_costs:
+            prices = [replace(p, market=settings.market_named(p.market.name)) for p in universe.prices]
+            universe = Universe(prices, universe.companion)
+        bare = settings.model_copy(update={"start": self.start, "parameters": {}, "set": {}})
+        job = replace(plan_job(bare, universe, Lineup([find(BuyAndHold)], {})), settings=settings)
+        if changes and not new_costs:
+            return Stage(job, self.home.tape, trial_log.circumstances(job))
+        return Stage(job, Tape.of(universe.prices, job.benchmark.day_before), trial_log.circumstances(job))
+
+
+def changed(settings: Settings, params: Mapping[str, Any]) -> Settings:
+    """Return the settings with values that are no strategy's parameters."""
+    given = {"slippage" if key == "market.slippage" else key: value for key, value in params.items()}
+    options = {key: given.pop(key) for key in RUN_KEYS if key in given}
+    return settings.changed(options | {"set": given}) if params else settings
+
+
+def open_bench(settings: Settings, universe: Universe, lineup: Lineup, samples: Mapping[str, Any]) -> Bench:
+    """Return a bench, once every key is known to mean something. `samples` holds one value for each."""
+    recipes = [*lineup.runs, *lineup.own.values()]
+    required = {
+        f"{recipe.name}.{name}": samples[key]
+        for recipe in recipes
+        for name in recipe.parameter_names
+        for key in (name, f"{recipe.name}.{name}")
+        if key in samples and not hasattr(recipe.kind, name)
+    }
+    settings = settings.changed({"set": required}) if required else settings
+    bench = Bench(settings, universe, lineup.with_parameters(settings), settings.start)
+    known = {*RUN_KEYS, *(key for keys in bench.parameter_keys for key in keys)}
+    known |= {f"{table}.{name}" for table, model in RULE_TABLES.items() for name in model.model_fields}
+    known |= {f"market.{name}" for name in Market.model_fields if name not in CALENDAR}
+    for key in samples:
+        if key not in known:
+            if key not in Settings.model_fields:
+                # `--set` has the best words for a mistyped key.
+                tried = settings.changed({"set": {key: samples[key]}})
+                lineup.with_parameters(tried)
+                tried.market_named(universe.prices[0].market.name)
+            raise InputError(
+                f"'{key}' cannot be swept, since all trials share their prices and days. Sweep a parameter, "
+                f"a key of risk, portfolio or market, or one of {', '.join(RUN_KEYS)}."
+            )
+    return bench
+
+
+def _with(recipe: Recipe, given: Mapping[str, Any]) -> Recipe:
+    keys = ((name, key) for name in recipe.parameters for key in (name, f"{recipe.name}.{name}"))
+    return recipe.with_parameters({name: given[key] for name, key in keys if key in given})

@@ -1,0 +1,61 @@
+"""The finished trials of an unfinished sweep, so that repeating the command resumes it."""
+
+import hashlib
+import time
+import uuid
+from contextlib import suppress
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bot.research.bench import Bench
+from bot.research.parcel import PlugIn, portable, software
+from bot.research.scoring import Score, sweep_folder
+from bot.research.trial_log import code_of
+
+SAVE_SECONDS = 1.0
+
+
+def sweep_name(bench: Bench, begins: NDArray[np.intp]) -> str:
+    """Return a digest of all that a trial's score depends on, besides its own values."""
+    recipes = [*bench.lineup.runs, *bench.lineup.own.values()]
+    parts = [
+        [software(), bench.settings.model_dump(exclude={"out"}), bench.start, begins.tolist()],
+        [(prices.fingerprint, prices.market) for prices in bench.universe.series],
+        [p if isinstance(p := portable(r), PlugIn) else (code_of(r), r.parameters) for r in recipes],
+    ]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+class Checkpoint:
+    """Scores by their variants' names. They are saved once a second, so a quick sweep writes nothing."""
+
+    def __init__(self, sweep: str) -> None:
+        self._folder = sweep_folder(sweep)
+        self._unsaved: dict[str, Score] = {}
+        self._saved_at = time.monotonic()
+        self.earlier: dict[str, Score] = {}
+        for file in self._folder.glob("scores-*.npz"):
+            with suppress(OSError, ValueError, EOFError, KeyError, BadZipFile), np.load(file) as stored:
+                columns = [stored[name].tolist() for name in Score._fields[:-1]]
+                scores = map(Score, *columns, stored["sums"])
+                self.earlier |= zip(stored["names"].tolist(), scores, strict=True)
+
+    def add(self, scores: dict[str, Score]) -> None:
+        self._unsaved |= scores
+        if time.monotonic() - self._saved_at > SAVE_SECONDS:
+            self.save()
+
+    def save(self) -> None:
+        """Write what is unsaved. A cache that cannot be written costs only time, so that is no error."""
+        if not self._unsaved:
+            return
+        columns = dict(zip(Score._fields, zip(*self._unsaved.values(), strict=True), strict=True))
+        name = uuid.uuid4().hex
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            draft = self._folder / f"draft-{name}.npz"
+            np.savez(draft, allow_pickle=False, names=list(self._unsaved), **columns)
+            draft.replace(self._folder / f"scores-{name}.npz")
+        self._unsaved, self._saved_at = {}, time.monotonic()

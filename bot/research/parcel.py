@@ -1,0 +1,124 @@
+"""A bench packed for another process or machine, with the text of its plug-ins and of their neighbours."""
+
+import ast
+import hashlib
+import importlib
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from bot.recipes import Lineup
+from bot.research.bench import Bench
+from brokers.errors import RunError
+from brokers.folders import cache_folder
+from strategies.cache import code_digest, library_versions
+from strategies.catalogue import Recipe, from_source
+
+OWN_PACKAGES = {"bot", "brokers", "models", "strategies"}
+
+_added: set[str] = set()  # The folders that unpacking has put on this process's path.
+
+
+class PlugIn(NamedTuple):
+    """A strategy's file, and the files beside it that it imports, by their paths from its folder."""
+
+    name: str
+    path: str
+    source: str
+    neighbours: Mapping[str, bytes]
+    parameters: Mapping[str, Any]
+
+
+def software() -> dict[str, str]:
+    """Return the versions that must be the same wherever a trial runs, for its result to be."""
+    libraries = {name: version for name, version in library_versions().items() if name != "python"}
+    return {"Swanwick": code_digest()[:12], **libraries}
+
+
+def pack(bench: Bench) -> bytes:
+    runs, own = bench.lineup.runs, bench.lineup.own
+    packed = [portable(recipe) for recipe in runs], {symbol: portable(r) for symbol, r in own.items()}
+    contents = cloudpickle.dumps((bench.settings, bench.universe, bench.start, *packed))
+    return bytes(cloudpickle.dumps((software(), contents)))
+
+
+def unpack(parcel: bytes) -> Bench:
+    expected, contents = cloudpickle.loads(parcel)
+    if differing := sorted({name for name, _ in expected.items() ^ software().items()}):
+        raise RunError(
+            f"A worker has another version of {', '.join(differing)}, so its results could differ. "
+            "Install the same versions on every machine."
+        )
+    _forget_plug_ins()
+    settings, universe, start, runs, own = cloudpickle.loads(contents)
+    before = set(sys.path)
+    try:
+        lineup = Lineup(list(map(_restored, runs)), {symbol: _restored(r) for symbol, r in own.items()})
+    finally:
+        _added.update(set(sys.path) - before)
+    return Bench(settings, universe, lineup, start)
+
+
+def portable(recipe: Recipe) -> Recipe | PlugIn:
+    """Return a recipe in a form that needs no file. An installed strategy must be on the worker too."""
+    if not recipe.address.lower().endswith(".py"):
+        return recipe
+    neighbours: dict[str, bytes] = {}
+    _gather(Path(recipe.address).parent, recipe.source, neighbours)
+    return PlugIn(recipe.name, recipe.address, recipe.source, neighbours, recipe.parameters)
+
+
+def _gather(folder: Path, source: str | bytes, found: dict[str, bytes]) -> None:
+    """Add the modules and packages of a folder that some code imports, and those that they import."""
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except SyntaxError:
+        return
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
+    for name in sorted({name.partition(".")[0] for name in names} - OWN_PACKAGES):
+        for file in [folder / f"{name}.py", *sorted((folder / name).rglob("*.py"))]:
+            if file.is_file() and (place := file.relative_to(folder).as_posix()) not in found:
+                found[place] = file.read_bytes()
+                _gather(folder, found[place], found)
+
+
+def _restored(packed: Recipe | PlugIn) -> Recipe:
+    if isinstance(packed, Recipe):
+        return packed
+    path, files = Path(packed.path), packed.neighbours
+    # Where the originals are at hand they are used, since they may read data files that lie beside them.
+    if not all(_holds(path.parent / place, text) for place, text in files.items()):
+        copies = cache_folder() / "plug-ins" / hashlib.sha256(repr(files).encode()).hexdigest()[:16]
+        for place, text in files.items():
+            _write(copies / place, text)
+        sys.path.append(str(copies))
+    importlib.invalidate_caches()
+    return replace(from_source(path, packed.source), name=packed.name, parameters=packed.parameters)
+
+
+def _forget_plug_ins() -> None:
+    """Drop the folders that earlier parcels put on the path, and their modules: a worker outlives edits."""
+    for name, module in list(sys.modules.items()):
+        homes = tuple(str(Path(folder) / name.partition(".")[0]) for folder in _added)
+        if homes and str(getattr(getattr(module, "__spec__", None), "origin", "")).startswith(homes):
+            del sys.modules[name]
+    sys.path[:] = [entry for entry in sys.path if entry not in _added]
+    _added.clear()
+
+
+def _holds(file: Path, text: bytes) -> bool:
+    return file.is_file() and file.read_bytes() == text
+
+
+def _write(file: Path, text: bytes) -> None:
+    from filelock import FileLock
+
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(file.with_suffix(".lock")):  # Workers on one machine unpack at the same moment.
+        if not _holds(file, text):
+            file.write_bytes(text)

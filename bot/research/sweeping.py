@@ -1,0 +1,326 @@
+"""Sweeps: many variants on the same days, and what the best of them is really worth."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bot.job import Data, _sources
+from bot.recipes import Strategy, find_lineup
+from bot.research import trial_log
+from bot.research.bench import Bench, Variant, open_bench
+from bot.research.checkpoint import sweep_name
+from bot.research.grid import Span, read_axes
+from bot.research.holdings import days_with_trades
+from bot.research.scoring import Score, clear_folder, intents_of, score_of
+from bot.research.search import Search, Trial, begin_together, corners, whole_grid
+from bot.research.stretches import FIRST_RECORD, Reselect, Stretches
+from bot.research.trial_log import Tried
+from bot.research.verdict import FEWEST_DAYS, FEWEST_TRADES, LEVEL, Finding, Verdict, judge
+from bot.research.walk_forward import Choice, WalkForward, choose, is_given, join, plain_run
+from bot.research.workers import Failure, Workers
+from bot.results import Run
+from bot.settings import Settings, read_config
+from bot.universe import companion_source, load_universe, traded_sources, with_demonstration
+from brokers import performance
+from brokers.errors import InputError
+from brokers.feeds import Source, frame_source
+from models import selection_bias
+from strategies import fast
+
+FIGURES = ("total_return", "sharpe", "max_drawdown", "fills")
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """The trials, and the evidence on them. Each table and statistic is worked out when first read.
+
+    The last of `choices` is made on all the days, and is the one to trade next.
+    """
+
+    bench: Bench
+    sources: Sequence[Source]
+    companion: Source | None
+    stretches: Stretches
+    results: Sequence[Trial]
+    choices: Sequence[Choice]
+    intents: Mapping[str, NDArray[Any]]
+    tried: Tried
+    resumed: int
+
+    @cached_property
+    def scored(self) -> list[tuple[Variant, Score]]:
+        """The trials that did not fail, best Sharpe ratio first."""
+        pairs = [(trial.variant, trial.result) for trial in self.results if isinstance(trial.result, Score)]
+        return sorted(pairs, key=lambda pair: math.inf if math.isnan(pair[1].sharpe) else -pair[1].sharpe)
+
+    @property
+    def failures(self) -> list[tuple[Variant, Failure]]:
+        return [(trial.variant, trial.result) for trial in self.results if isinstance(trial.result, Failure)]
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        """A row for each trial. Its figures are in-sample once it has been picked for them."""
+        rows = [self._row(trial.variant, trial.result) for trial in self.results]
+        params = pd.DataFrame([row.pop("params") for row in rows])
+        taken = params.rename(columns=lambda name: f"{name}_parameter" if name in rows[0] else name)
+        return pd.concat([taken, pd.DataFrame(rows)], axis=1)
+
+    @cached_property
+    def best(self) -> Run:
+        """The trial with the highest Sharpe ratio over all the days, which is in-sample."""
+        variant = self.scored[0][0]
+        setup = self.bench.setup(variant)
+        trading = setup.stage.broker(setup.limits).trade(self.intents[variant.name])
+        return plain_run(setup.plan.name, self.bench, trading)
+
+    @cached_property
+    def benchmark(self) -> Run:
+        stage = self.bench.home
+        trading = stage.broker(stage.job.benchmark_limits).trade(
+            fast.intents(stage.job.benchmark, stage.tape)
+        )
+        return plain_run(stage.job.benchmark.name, self.bench, trading)
+
+    @cached_property
+    def walk_forward(self) -> WalkForward | None:
+        """The out-of-sample result, where there are days enough to choose on and then trade."""
+        return join(self.bench, self.choices[:-1], self.intents) if len(self.choices) > 1 else None
+
+    @cached_property
+    def verdict(self) -> Verdict | None:
+        """The verdict on the walk-forward. It is one try, beside all those made outside this sweep."""
+        if not (joined := self.walk_forward):
+            return None
+        others = self.tried.count - len({score.key for _, score in self.scored})
+        return judge(joined.run, joined.benchmark, joined.plan, others + 1)
+
+    @cached_property
+    def deflated_sharpe(self) -> float:
+        """The confidence that the best trial's true Sharpe ratio is above buy-and-hold's, and above zero."""
+        return self._deflated(float(np.fmax(self.benchmark.measures["sharpe"], 0)))
+
+    @cached_property
+    def deflated_sharpe_over_cash(self) -> float:
+        """The published form, which asks only whether it is above zero. A rising market can pass it."""
+        return self._deflated(0.0)
+
+    @cached_property
+    def overfit_probability(self) -> float:
+        """How often the best trial on half of the days falls below the median on the other half."""
+        return selection_bias.overfit_probability(self._blocks)
+
+    @cached_property
+    def spa_p_value(self) -> float:
+        """How often luck alone gives some trial such a lead over buy-and-hold."""
+        if len(self.stretches.days) <= FEWEST_DAYS:
+            return math.nan
+        held = score_of("", self.benchmark.trading, self.stretches.begins, self.benchmark.days_per_year)
+        return selection_bias.superior_ability(self._blocks, self.stretches.in_blocks([held]))
+
+    @property
+    def finding(self) -> Finding:
+        """What the test of superior ability says, with other trials on this data counted as more sweeps."""
+        if math.isnan(self.spa_p_value):
+            return "too little evidence"
+        sweeps = self.tried.count / len({score.key for _, score in self.scored})
+        # No number of draws shows that a p-value is zero.
+        p_value = max(self.spa_p_value, 1 / (selection_bias.SPA_DRAWS + 1))
+        if selection_bias.any_of(p_value, sweeps) > LEVEL:
+            return "could be luck"
+        return "ahead" if days_with_trades(self.best.trading) >= FEWEST_TRADES else "too little evidence"
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [*self.bench.home.job.notes, *filter(None, [self.tried.problem])]
+        if self.resumed:
+            notes.append(f"{self.resumed:,} trials were taken from an interrupted run of this sweep.")
+        keys = dict.fromkeys(key for trial in self.results for key in trial.variant.params)
+        if given := [key for key in keys if is_given(self.bench, key)]:
+            notes.append(
+                f"Nobody gets to choose {' or '.join(given)}, so settings are chosen by their mean over the "
+                "values tried, and then traded with the run's own."
+            )
+        if len(self.choices) < 2:
+            notes.append(
+                f"Nothing can be concluded out of sample: a walk-forward needs {FIRST_RECORD} days to choose "
+                f"on and more to trade, and there are {len(self.stretches.days) - 1:,} in all."
+            )
+        return notes
+
+    def to_plain(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        statistics = ("deflated_sharpe", "deflated_sharpe_over_cash", "overfit_probability", "spa_p_value")
+        joined, verdict = self.walk_forward, self.verdict
+        return {
+            "trials": [self._row(trial.variant, trial.result) for trial in self.results],
+            **{name: _finite(getattr(self, name)) for name in statistics},
+            "finding": self.finding,
+            "trials_on_this_data": self.tried.count,
+            "start": _date(self.stretches.days[0]),
+            "end": _date(self.stretches.days[-1]),
+            "best": self._row(*self.scored[0]) | {"in_sample": True},
+            "benchmark": self.benchmark.to_plain(),
+            "walk_forward": joined
+            and {
+                **joined.run.to_plain(),
+                "choices": [self._choice(choice) | {"from": _date(choice.day)} for choice in joined.choices],
+                "benchmark": joined.benchmark.to_plain(),
+                "verdict": verdict and verdict.to_plain(),
+            },
+            "chosen": self._choice(self.choices[-1]),
+            "notes": self.notes,
+        }
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write the trials, the walk-forward curve and the chosen config, and return the config's path."""
+        from bot.research.folder import write_sweep
+
+        return write_sweep(self, Path(folder))
+
+    @cached_property
+    def _blocks(self) -> selection_bias.Sums:
+        return self.stretches.in_blocks([score for _, score in self.scored])
+
+    def _deflated(self, base: float) -> float:
+        # Many near-copies tried earlier must not narrow the spread, and so lower the hurdle.
+        samples = (np.array([score.sharpe for _, score in self.scored]), np.array(self.tried.sharpes))
+        known = [each[np.isfinite(each)] for each in samples]
+        deviation = max((float(each.std(ddof=1)) for each in known if len(each) > 1), default=0.0)
+        daily = math.sqrt(self.best.days_per_year)
+        returns = performance.daily_returns(self.best.trading.balances["equity"])
+        return selection_bias.deflated_sharpe(returns, self.tried.count, deviation / daily, base / daily)
+
+    def _row(self, variant: Variant, result: Score | Failure) -> dict[str, Any]:
+        figures = {name: _finite(getattr(result, name, math.nan)) for name in FIGURES}
+        return self._named(variant) | figures | {"error": getattr(result, "message", None)}
+
+    def _choice(self, choice: Choice) -> dict[str, Any]:
+        return self._named(choice.variant) | {"in_sample_sharpe": choice.past_sharpe}
+
+    def _named(self, variant: Variant) -> dict[str, Any]:
+        params = {key: _plain(value) for key, value in variant.params.items()}
+        return {"strategy": self.bench.names[variant.run], "params": params}
+
+
+def run_sweep(
+    settings: Settings,
+    grid: Mapping[str, Any],
+    traded: Sequence[Source] = (),
+    companion: Source | None = None,
+    strategies: Sequence[Strategy] = (),
+    *,
+    budget: int | None = None,
+    reselect: Reselect = "yearly",
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Sweep:
+    """Sweep a grid, or as much of it as a budget allows. What is not given here comes from the settings."""
+    axes = read_axes(grid)
+    if not traded:
+        settings = with_demonstration(settings)
+        traded = traded_sources(settings)
+    companion = companion or companion_source(settings)
+    lineup = find_lineup(settings, [source.symbol for source in traded], strategies)
+    samples = {key: axis.low if isinstance(axis, Span) else axis[0] for key, axis in axes.items()}
+    bench = open_bench(settings, load_universe(settings, traded, companion), lineup, samples)
+    variants = whole_grid(bench, axes, budget)
+    begin_together(bench, variants or corners(bench, axes))
+    stretches = Stretches.of(bench.home.tape, reselect)
+    if len(stretches.days) < 2:
+        raise InputError("The trials have only one day in common. Supply more bars, or an earlier --start.")
+
+    name = sweep_name(bench, stretches.begins)
+    with Workers(bench, jobs, scheduler) as workers:
+        search = Search(workers, stretches, name)
+        try:
+            if variants:
+                results = search.trials(variants)
+            else:
+                from bot.research.guided import guided_trials
+
+                results = guided_trials(search, axes, budget or 0)
+            choices, intents = _revisit(workers, name, results, stretches)
+        except BaseException:
+            search.checkpoint.save()
+            raise
+        workers.everywhere(clear_folder, name)
+
+    sharpes = {trial.result.key: trial.result.sharpe for trial in results if isinstance(trial.result, Score)}
+    tried = trial_log.record(bench.home.job, sharpes)
+    return Sweep(bench, traded, companion, stretches, results, choices, intents, tried, search.resumed)
+
+
+def sweep(
+    data: Data | None = None,
+    strategy: Strategy | Sequence[Strategy] | None = None,
+    *,
+    grid: Mapping[str, Any],
+    budget: int | None = None,
+    reselect: Reselect = "yearly",
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    companion: str | os.PathLike[str] | pd.DataFrame | None = None,
+    config: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> Sweep:
+    """Do what `swanwick sweep` does. Nothing is printed, and the other arguments are those of `backtest`.
+
+    `grid` gives each key a collection of values or the command's text, as in `{"fast": range(5, 50, 5)}`.
+    """
+    own, traded, other = (
+        (read_config(Path(config)) if config else Settings()).changed(settings),
+        _sources(data),
+        None,
+    )
+    if isinstance(companion, pd.DataFrame):
+        other = frame_source("companion", companion)
+    elif companion:
+        own = own.changed({"companion": str(companion)})
+    many = isinstance(strategy, Sequence) and not isinstance(strategy, str)
+    strategies: Any = strategy if many else [] if strategy is None else [strategy]
+    return run_sweep(
+        own, grid, traded, other, strategies, budget=budget, reselect=reselect, jobs=jobs, scheduler=scheduler
+    )
+
+
+def _revisit(
+    workers: Workers, name: str, results: Sequence[Trial], stretches: Stretches
+) -> tuple[list[Choice], dict[str, NDArray[Any]]]:
+    """Make the choices, and get the decisions of the few variants that are traded again."""
+    scored = [(trial.variant, trial.result) for trial in results if isinstance(trial.result, Score)]
+    if not scored:
+        first = next(trial.result for trial in results if isinstance(trial.result, Failure))
+        raise first.as_error("Every trial failed. The first:")
+    choices = choose(workers.bench, results, stretches)
+    best = max(scored, key=lambda pair: -math.inf if math.isnan(pair[1].sharpe) else pair[1].sharpe)[0]
+    wanted = {variant.name: variant for variant in (best, *(choice.variant for choice in choices[:-1]))}
+    intents = {}
+    for key, result in zip(
+        wanted, workers.all(partial(intents_of, name), list(wanted.values())), strict=True
+    ):
+        if isinstance(result, Failure):
+            raise result.as_error(f"The chosen trial {wanted[key].params} failed when it was run again:")
+        intents[key] = result
+    return choices, intents
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    return value if value is None or isinstance(value, int | float | str) else str(value)
+
+
+def _date(day: Any) -> str:
+    return str(np.datetime64(int(day), "D"))

@@ -1,0 +1,89 @@
+"""Whether a backtest's lead over buy-and-hold is skill or luck."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from bot.job import Job
+from bot.research import trial_log
+from bot.research.holdings import days_with_trades, timing_of
+from bot.results import Run
+from brokers import performance
+from brokers.trading import Trading
+from models.random_timing import TIMINGS, timings_beaten
+from models.selection_bias import any_of
+from models.sharpe_gap import SharpeGap, sharpe_gap
+from strategies.walk import Plan
+
+FEWEST_DAYS = 120
+FEWEST_TRADES = 20
+LEVEL = 0.05
+
+Finding = Literal["too little evidence", "worse", "could be luck", "ahead", "skill"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The evidence on one run. `trades` counts days with a trade, and `trials` all tries on this data."""
+
+    strategy: str
+    days: int
+    trades: int
+    trials: int
+    gap: SharpeGap | None = None
+    timings_beaten: int | None = None
+
+    @property
+    def timing_p_value(self) -> float:
+        """The share of timings, the real one among them, that did at least as well."""
+        return math.nan if self.timings_beaten is None else 1 - self.timings_beaten / (TIMINGS + 1)
+
+    @property
+    def finding(self) -> Finding:
+        """`ahead` is a lead that outlasts the count of trials. `skill` also needs the timing to be good."""
+        if self.gap is None:
+            return "too little evidence"
+        if self.gap.high < 0:
+            return "worse"
+        if self.gap.low <= 0 or any_of(self.gap.p_value, self.trials) > LEVEL:
+            return "could be luck"
+        return "skill" if round(self.timing_p_value, 9) <= LEVEL else "ahead"
+
+    def to_plain(self) -> dict[str, Any]:
+        gap = self.gap
+        return {
+            **{key: value for key, value in asdict(self).items() if key != "gap"},
+            "finding": self.finding,
+            "sharpe_difference": gap and gap.difference,
+            "sharpe_interval": gap and [gap.low, gap.high],
+            "p_value": gap and gap.p_value,
+            "p_value_after_trials": gap and any_of(gap.p_value, self.trials),
+            "timings": gap and TIMINGS,
+            "timing_p_value": gap and self.timing_p_value,
+        }
+
+
+def judge(run: Run, benchmark: Run, plan: Plan, trials: int = 1) -> Verdict:
+    """Weigh a run against the benchmark on the same days. With too few days or trades it does no work."""
+    days, trades = len(run.trading.balances) - 1, days_with_trades(run.trading)
+    if days < FEWEST_DAYS or trades < FEWEST_TRADES:
+        return Verdict(run.strategy, days, trades, trials)
+    # The seed is fixed, so that nobody can try for a kinder verdict.
+    own, other = (performance.daily_returns(each.trading.balances["equity"]) for each in (run, benchmark))
+    timing = timing_of(run.trading, plan.universe, [seat.first_row for seat in plan.seats])
+    gap = sharpe_gap(own, other, run.days_per_year)
+    return Verdict(run.strategy, days, trades, trials, gap, timings_beaten(timing))
+
+
+def sharpe_of(trading: Trading, days_per_year: int) -> float:
+    return performance.sharpe(performance.daily_returns(trading.balances["equity"]), days_per_year)
+
+
+def trials_of(job: Job, runs: Sequence[Run]) -> dict[str, float]:
+    """Return each run's Sharpe ratio under its name in the trial log."""
+    shared = trial_log.circumstances(job)
+    keys = [
+        trial_log.trial_key(shared, [seat.recipe for seat in plan.seats], job.limits) for plan in job.plans
+    ]
+    return {key: sharpe_of(run.trading, run.days_per_year) for key, run in zip(keys, runs, strict=True)}

@@ -1,0 +1,154 @@
+"""Choosing on the past and trading the next stretch, in one account that pays for every switch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bot.research.bench import Bench, Variant
+from bot.research.scoring import Score
+from bot.research.search import Trial
+from bot.research.stretches import Stretches
+from bot.results import Run
+from brokers import codes
+from brokers.account import Books
+from brokers.compiled import CompiledBroker
+from brokers.rules.risk import Limits
+from brokers.tape import Tape
+from brokers.trading import Trading
+from strategies import fast
+from strategies.walk import Plan
+
+NAME = "walk-forward"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The variant that is followed from a day on, and its Sharpe ratio on the days before."""
+
+    day: int
+    variant: Variant
+    past_sharpe: float
+
+
+@dataclass(frozen=True, eq=False)
+class WalkForward:
+    """The joined run, and buy-and-hold with its plan on the same days."""
+
+    choices: Sequence[Choice]
+    run: Run
+    benchmark: Run
+    plan: Plan
+
+
+def is_given(bench: Bench, key: str) -> bool:
+    """Tell whether a key is a condition that no trader gets to choose: a cost, the cash or a seed's luck."""
+    own = any(key in keys for keys in bench.parameter_keys)
+    return not own and (key in ("slippage", "cash", "seed") or key.startswith("market."))
+
+
+def choose(bench: Bench, trials: Sequence[Trial], stretches: Stretches) -> list[Choice]:
+    """Return the best variant so far for each day of choosing, and last for the day after the data.
+
+    Trials that differ only in given conditions count as one, by their mean.
+    """
+    scored = [(trial, trial.result) for trial in trials if isinstance(trial.result, Score)]
+    given = {key for key in {key for trial in trials for key in trial.variant.params} if is_given(bench, key)}
+    variants = [trial.variant for trial, _ in scored]
+    if given:
+        variants = [Variant(run, {k: v for k, v in ps.items() if k not in given}) for run, ps in variants]
+    firsts: dict[str, int] = {}
+    groups = np.array([firsts.setdefault(variant.name, place) for place, variant in enumerate(variants)])
+    known_from = np.array([trial.known_from for trial, _ in scored])
+
+    rows = [*stretches.choices.tolist(), len(stretches.days)]
+    days = np.append(stretches.days, stretches.days[-1] + 1)
+    sharpes = stretches.sums([result for _, result in scored]).sharpes(stretches.known_on(rows))
+    choices = []
+    for row, past in zip(rows, sharpes * np.sqrt(bench.universe.days_per_year), strict=True):
+        if (known := known_from <= row).any():
+            counts = np.bincount(groups[known])
+            means = np.where(counts, np.bincount(groups[known], past[known]) / np.maximum(counts, 1), -np.inf)
+            # Rounded, so that a tie goes to the first listed, however the days were summed.
+            best = int(means.round(9).argmax())
+            choices.append(Choice(int(days[row]), variants[best], float(means[best])))
+    return choices
+
+
+def join(bench: Bench, choices: Sequence[Choice], intents: Mapping[str, NDArray[Any]]) -> WalkForward:
+    """Trade each choice in turn under the run's own costs. `intents` has each chosen variant's decisions."""
+    job, tape = bench.home.job, bench.home.tape
+    names = [choice.variant.name for choice in choices]
+    switches = [
+        choice for place, choice in enumerate(choices) if not place or names[place] != names[place - 1]
+    ]
+    begins = np.searchsorted(tape.bars["day"], [choice.day for choice in switches]).tolist()
+    books, limits, parts = job.books, job.benchmark_limits, []
+    for choice, begin, end in zip(switches, begins, [*begins[1:], len(tape.bars)], strict=True):
+        decisions, earlier_limits, limits = (
+            intents[choice.variant.name],
+            limits,
+            bench.setup(choice.variant).limits,
+        )
+        alone = CompiledBroker(_part(tape, 0, begin), job.books, limits).trade(decisions[:begin]).books
+        stretch = _part(tape, begin, end)
+        broker = CompiledBroker(stretch, _under(limits, earlier_limits, books), limits)
+        parts.append(broker.trade(_caught_up(decisions[begin:end], stretch, alone)))
+        books = parts[-1].books
+    journal, balances = (
+        np.concatenate([getattr(p, name) for p in parts]) for name in ("journal", "balances")
+    )
+
+    first = np.datetime64(choices[0].day, "D")
+    seats = [
+        replace(seat, first_row=int(np.searchsorted(prices.date, first)))
+        for prices, seat in zip(tape.universe, job.benchmark.seats, strict=True)
+    ]
+    plan, later = replace(job.benchmark, seats=seats), _part(tape, begins[0], len(tape.bars))
+    held = CompiledBroker(later, job.books, job.benchmark_limits).trade(fast.intents(plan, later))
+    return WalkForward(
+        choices,
+        plain_run(NAME, bench, Trading(books, journal, balances)),
+        plain_run(plan.name, bench, held),
+        plan,
+    )
+
+
+def plain_run(name: str, bench: Bench, trading: Trading) -> Run:
+    """Return a run without a table of decisions, which a sweep does not keep."""
+    return Run(name, [prices.market for prices in bench.universe.prices], trading, pd.DataFrame)
+
+
+def _part(tape: Tape, begin: int, end: int) -> Tape:
+    """Return the tape of some whole days, given as places in its bars."""
+    events = np.compress((tape.events["begin"] >= begin) & (tape.events["begin"] < end), tape.events)
+    events["begin"] -= begin
+    events["end"] -= begin
+    return Tape(tape.universe, tape.bars[begin:end], events)
+
+
+def _caught_up(intents: NDArray[Any], tape: Tape, alone: Books) -> NDArray[Any]:
+    """Where the new choice opens with `hold`, ask for what it would be holding had it run all along."""
+    intents = intents.copy()
+    for places, position in zip(tape.places, alone.positions, strict=True):
+        if len(places) and intents["action"][places[0]] == codes.HOLD:
+            holding = position.quantity > 0 or position.order_side == codes.BUYING
+            goal = (position.goal, position.fraction) if holding else (codes.SELL, 0.0)
+            intents["action"][places[0]], intents["fraction"][places[0]] = goal
+    return intents
+
+
+def _under(limits: Limits, earlier: Limits, books: Books) -> Books:
+    """Return the books without the state of rules that have just been switched on or off."""
+    books = books.copy()
+    if not limits.max_drawdown or not earlier.max_drawdown:
+        books.account.breaker, books.account.peak = False, books.account.equity
+    if earlier.inverse_volatility and not limits.inverse_volatility:
+        free = [position for position in books.positions if not position.fixed_weight]
+        pool = sum(position.weight for position in free)
+        for position in free:
+            position.weight = pool / len(free)
+    return books

@@ -1,0 +1,102 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from bot import backtest, sweep
+from bot.research import trial_log
+from tests.scenarios import random_walk, swanwick
+
+PRICES = random_walk(260)
+
+
+def count(prices=PRICES[:200], fast=5, **settings):
+    return backtest(
+        prices, "ma-cross", parameters={"fast": fast, "slow": 20}, engine="fast", **settings
+    ).tried.count
+
+
+def test_each_new_try_counts_and_a_repeat_does_not():
+    assert [count(), count(), count(fast=6), count()] == [1, 1, 2, 2]
+    assert count(risk={"stop_loss": 0.1}) == 3
+    assert count(slippage=0.01) == 4
+    assert count(start="2020-03-02") == 5
+
+
+def test_sweeps_and_backtests_count_each_other():
+    count(fast=5), count(fast=9)
+    swept = sweep(PRICES[:200], "ma-cross", grid={"fast": [3, 4, 5]}, parameters={"slow": 20})
+    assert swept.tried.count == 4
+    assert [count(fast=3), count(fast=8)] == [4, 5]
+
+
+def test_more_tries_by_hand_deflate_the_same_sweep_further():
+    def deflated():
+        return sweep(PRICES, "ma-cross", grid={"fast": [3, 4, 5]}, parameters={"slow": 20}).deflated_sharpe
+
+    before = deflated()
+    assert deflated() == before
+    count(fast=10)
+    assert deflated() < before
+
+
+def test_the_count_outlasts_new_bars_dropped_bars_rescaling_and_renaming():
+    count(fast=3), count(fast=4)
+    assert count(PRICES[:205], fast=4) == 2
+    assert count(PRICES[10:260], fast=5) == 3
+    assert count(PRICES[["open", "high", "low", "close"]][:200] / 2, fast=6) == 4
+    assert count({"other name": PRICES[:200]}, fast=7) == 5
+
+
+def test_other_prices_and_untouched_days_start_afresh():
+    count(PRICES[:130], fast=3)
+    assert count(random_walk(200, seed=1)) == 1
+    assert count(PRICES, start="2020-07-01") == 1
+
+
+def test_editing_a_plug_in_makes_a_new_trial(tmp_path):
+    counts = []
+    for action in ("buy", "buy", "sell"):
+        (tmp_path / "mine.py").write_text(
+            "from strategies import Decision, Signal\n"
+            f"class Mine(Signal):\n    def decide(self, bars):\n        return Decision.{action}()\n"
+        )
+        counts.append(backtest(PRICES, "mine.py", engine="fast").tried.count)
+    assert counts == [1, 1, 2]
+
+
+def test_runs_at_the_same_moment_lose_no_trial():
+    job = backtest(PRICES, "macd", engine="fast").job
+    trial_log.log_file().unlink()
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda n: trial_log.record(job, {f"trial {n}": n}), range(24)))
+    assert sorted(tried.count for tried in results) == list(range(1, 25))
+
+
+def test_a_log_of_format_1_is_still_counted():
+    trial_log.log_file().parent.mkdir(parents=True)
+    with closing(sqlite3.connect(trial_log.log_file())) as log:
+        log.executescript(Path(__file__).with_name("trial_log_1.sql").read_text())
+    assert [count(fast=3), count(fast=4), count(fast=5)] == [2, 2, 3]
+
+
+@pytest.mark.parametrize("fault", ["not a database", "a folder", "newer", "another program's"])
+def test_a_log_that_cannot_be_used_is_left_alone_and_the_result_stands(fault):
+    PRICES.to_csv("X.csv")
+    arguments = "backtest", "X.csv", "--strategy", "macd", "--json"
+    sound, file = swanwick(*arguments).json, trial_log.log_file()
+    if fault == "not a database":
+        file.write_text("my notes " * 100)
+    elif fault == "a folder":
+        file.unlink(), file.mkdir()
+    else:
+        with closing(sqlite3.connect(file)) as log:
+            log.execute(f"PRAGMA {'user_version' if fault == 'newer' else 'application_id'} = 2")
+    before = file.is_dir() or file.read_bytes()
+
+    result = swanwick(*arguments).json
+    assert result["runs"] == sound["runs"]
+    assert "Earlier trials on this data are not counted" in result["notes"][-1]
+    assert (file.is_dir() or file.read_bytes()) == before

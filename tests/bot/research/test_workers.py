@@ -1,0 +1,189 @@
+"""Sweeps across processes and machines, with interruptions and deaths."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import cloudpickle
+import pytest
+
+from bot import RunError, sweep
+from bot.research import parcel, workers
+from brokers.folders import cache_folder
+from tests.scenarios import random_walk, swanwick
+
+PRICES = random_walk(320)
+
+# It leaves a line in `diary` for each trial begun and each model trained, and obeys files beside that.
+PLUG_IN = """
+import os, time
+from pathlib import Path
+from strategies import Decision, Signal
+from strategies.sharing import shared
+
+class Momentum(Signal):
+    days: int = 5
+    diary: str = ""
+
+    def fit(self, bars):
+        self._write(f"trial {self.days}")
+        print("chatter")
+        if Path(f"{self.diary}.die-{self.days}").exists():
+            os._exit(1)
+        if Path(f"{self.diary}.interrupt-{self.days}").exists():
+            raise KeyboardInterrupt
+        while Path(f"{self.diary}.wait-{self.days}").exists():
+            time.sleep(0.05)
+        self._margin = shared(self, bars, "margin", self._train)
+
+    def _train(self):
+        self._write("train once")
+        time.sleep(float(os.environ.get("TRAINING_SECONDS", 0)))
+        return 1.001
+
+    def _write(self, line):
+        with open(self.diary, "a") as file:
+            file.write(f"{line} {os.getpid()}\\n")
+
+    def decide(self, bars):
+        from NEIGHBOUR import rose
+        return Decision.buy() if rose(bars.close[-self.days:], self._margin) else Decision.sell()
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    """A sweep of a plug-in that imports a file beside it."""
+    neighbour = f"beside_{tmp_path.name}"
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "momentum.py").write_text(PLUG_IN.replace("NEIGHBOUR", neighbour))
+    (tmp_path / "mine" / f"{neighbour}.py").write_text(
+        "def rose(c, margin):\n    return c[-1] > c[0] * margin\n"
+    )
+    settings = {"parameters": {"diary": str(tmp_path / "diary")}, "refit": "never"}
+    return lambda **how: sweep(PRICES, "mine/momentum.py", grid={"days": range(2, 10)}, **settings, **how)
+
+
+def diary(kind="trial"):
+    lines = Path("diary").read_text().splitlines() if Path("diary").exists() else []
+    return [line.split()[1:] for line in lines if line.startswith(kind)]
+
+
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
+
+
+def interrupt(run):
+    Path("diary.interrupt-6").touch()
+    with pytest.raises(KeyboardInterrupt):
+        run(jobs=1)
+    Path("diary.interrupt-6").unlink(), Path("diary").unlink()
+
+
+def test_an_interrupted_sweep_resumes_and_then_leaves_nothing_behind(run):
+    whole = run(jobs=1)
+    interrupt(run)
+    saved = next(cache_folder().glob("sweeps/*/scores-*.npz"))
+    saved.with_name("scores-damaged.npz").write_bytes(saved.read_bytes()[:200])
+
+    resumed = run(jobs=1)
+    assert [days for days, _ in diary()][:4] == ["6", "7", "8", "9"]
+    note = "4 trials were taken from an interrupted run of this sweep."
+    assert resumed.to_plain() == whole.to_plain() | {"notes": [note]}
+    assert not list(cache_folder().glob("sweeps/*"))
+
+
+@pytest.mark.parametrize("edited", ["momentum.py", "beside_*.py"])
+def test_an_edit_starts_an_interrupted_sweep_afresh(run, edited):
+    interrupt(run)
+    file = next(Path("mine").glob(edited))
+    file.write_text(file.read_text() + "# Edited.\n")
+    assert run(jobs=1).resumed == 0
+
+
+def test_processes_train_once_match_one_process_and_outlive_a_crash(run, monkeypatch, capfd):
+    alone = run(jobs=1).trials
+    Path("diary").unlink(), Path("diary.die-9").touch(), capfd.readouterr()
+    monkeypatch.setenv("TRAINING_SECONDS", "1")
+    spread = run(jobs=2).trials
+    assert spread.iloc[:-1]["sharpe"].equals(alone.iloc[:-1]["sharpe"])
+    assert spread["error"].notna().tolist() == [False] * 7 + [True]
+    assert len(diary("train")) == 1
+    assert str(os.getpid()) not in {pid for _, pid in diary()}
+    assert capfd.readouterr().out == ""
+
+
+def test_a_cluster_without_the_plug_in_gives_the_same_results_though_a_worker_is_killed(
+    run, tmp_path, monkeypatch
+):
+    from distributed import Client
+
+    expected = run(jobs=1).to_plain()
+    Path("diary").unlink(), Path("diary.wait-5").touch()
+
+    def pack_and_remove(bench, pack=parcel.pack):
+        packed = pack(bench)
+        shutil.rmtree("mine")
+        return packed
+
+    monkeypatch.setattr(parcel, "pack", pack_and_remove)
+    root = str(Path(parcel.__file__).parents[2])
+    with ExitStack() as stack:
+
+        def start(program, home, *options):
+            command = [sys.executable, "-P", "-m", f"distributed.cli.dask_{program}", "--host", "127.0.0.1"]
+            command += [
+                "--no-dashboard",
+                "--dashboard-address",
+                "127.0.0.1:0",
+                "--scheduler-file",
+                "address.json",
+            ]
+            environment = os.environ | {"SWANWICK_HOME": str(tmp_path / home), "PYTHONPATH": root}
+            process = stack.enter_context(subprocess.Popen([*command, *options], env=environment))
+            stack.callback(process.kill)
+            return process
+
+        pool = stack.enter_context(ThreadPoolExecutor(1))
+        start("scheduler", "s", "--port", "0")
+        options = "--no-nanny", "--nthreads", "1", "--local-directory", "scratch"
+        team = {process.pid: process for process in (start("worker", home, *options) for home in "ab")}
+        until(Path("address.json").exists)
+        with Client(scheduler_file="address.json", timeout=120) as client:
+            client.wait_for_workers(2, timeout=120)
+            address = client.scheduler.address
+        running = pool.submit(run, scheduler=address)
+        stuck = until(lambda: (running.done() and running.result()) or dict(diary()).get("5"))
+        team[int(stuck)].kill(), team[int(stuck)].wait()
+        Path("diary.wait-5").unlink()
+        assert running.result(120).to_plain() == expected
+    assert {int(pid) for days, pid in diary() if days == "5"} == set(team)
+
+
+def test_a_worker_with_other_versions_is_refused(run):
+    software, contents = cloudpickle.loads(parcel.pack(run(jobs=1).bench))
+    with pytest.raises(RunError, match="another version of numpy"):
+        parcel.unpack(cloudpickle.dumps((software | {"numpy": "1.0"}, contents)))
+
+
+def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
+    monkeypatch.setattr(workers, "CLUSTER_PATIENCE", 0.2)
+    PRICES.to_csv("X.csv")
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        outcome = swanwick(
+            "sweep", "X.csv", "--strategy", "macd", "--grid", "fast=3,4", "--scheduler", address
+        )
+    assert outcome.status == 1
+    assert f"The scheduler at {address} does not answer" in outcome.err
