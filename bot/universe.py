@@ -9,9 +9,10 @@ import numpy as np
 
 from bot.settings import Settings
 from brokers.errors import InputError
-from brokers.feeds import Source, load, sources
-from brokers.markets import GENERIC
+from brokers.feeds import Network, Source, load, sources
+from brokers.markets import GENERIC, Market
 from brokers.prices import Prices
+from strategies.progress import report_progress, report_steps
 
 DEMONSTRATION = {"data": ("sample:MSFT",), "companion": "sample:IBM", "start": "2008-01-01"}
 CALENDAR_SAMPLE = np.timedelta64(366, "D")
@@ -71,19 +72,25 @@ def load_universe(settings: Settings, traded: Sequence[Source], companion: Sourc
     traded = sorted(traded, key=lambda source: source.symbol)
     names = [settings.symbol(s.symbol).market or settings.market or s.implied_market for s in traded]
     markets = [settings.market_named(name or GENERIC.name) for name in names]
-    currencies = {
-        market.currency: s.symbol for s, market in zip(traded, markets, strict=True) if market.currency
-    }
+    prices = [_load(settings, source, market) for source, market in zip(traded, markets, strict=True)]
+    # Checked after loading, since a service may know a currency that the market does not.
+    currencies = {each.market.currency: each.symbol for each in prices if each.market.currency}
     if len(currencies) > 1:
         mix = " and ".join(f"{symbol} in {currency}" for currency, symbol in currencies.items())
-        raise InputError(
-            f"One account cannot hold {mix}, as there is no currency conversion. Run them separately."
-        )
-    prices = [
-        load(s, market, settings.reading, settings.end) for s, market in zip(traded, markets, strict=True)
-    ]
+        raise InputError(f"One account cannot hold {mix}, as currencies are not converted. Run them apart.")
     addresses = [source.address for source in (*traded, companion) if source]
     return Universe(prices, _load_companion(settings, companion, prices) if companion else None, addresses)
+
+
+def _load(settings: Settings, source: Source, market: Market) -> Prices:
+    def downloading(step: str) -> None:
+        report_steps(source.symbol, 0, 1)
+        report_progress(f"downloading {step}")
+
+    prices = load(source, market, settings.reading, settings.end, network=Network(progress=downloading))
+    if source.served:
+        report_steps(source.symbol, 1, 1)
+    return prices
 
 
 def _check_symbols(settings: Settings, traded: Sequence[Source], companion: Source | None) -> None:
@@ -108,7 +115,7 @@ def _load_companion(settings: Settings, source: Source, traded: Sequence[Prices]
     """
     own = settings.symbol(source.symbol).market or source.implied_market
     market = settings.market_named(own or settings.market or GENERIC.name)
-    companion = load(source, market, settings.reading, settings.end)
+    companion = _load(settings, source, market)
     if own or not settings.market or any(_same_calendar(companion, prices) for prices in traded):
         return companion
     note = (

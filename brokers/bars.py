@@ -137,18 +137,21 @@ class _Curtain:
         shares = np.cumprod(np.append(1.0, prices.split[1:]))[: len(prices)]
         adjusted = [price * factor for price in (prices.open, prices.high, prices.low, prices.close)]
         series = [prices.date, prices.closes_at, *adjusted, prices.volume / shares, factor]
-        self._source = np.stack([np.ascontiguousarray(each).view(np.int64) for each in series])
-        self._buffer = np.full((len(series), len(prices) + 1), np.nan).view(np.int64)
+        self._source = np.stack([np.ascontiguousarray(each).view(np.int64) for each in series], axis=1)
+        buffer = np.full((len(series), len(prices) + 1), np.nan).view(np.int64)
+        self._by_day = buffer.T
         self._closes_at: list[float] = [*prices.closes_at.tolist(), np.inf]
-        self.columns = _Columns(prices.symbol, self._buffer)
+        self.columns = _Columns(prices.symbol, buffer)
 
     def reveal(self, now: int) -> None:
         shown = count = self.columns.count
         while self._closes_at[count] <= now:
             count += 1
-        if count > shown:
-            self._buffer[:, shown:count] = self._source[:, shown:count]
-            self.columns.count = count
+        if count == shown + 1:  # The usual day, and much quicker without slices.
+            self._by_day[shown] = self._source[shown]
+        elif count > shown:
+            self._by_day[shown:count] = self._source[shown:count]
+        self.columns.count = count
 
 
 class History:

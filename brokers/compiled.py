@@ -36,12 +36,18 @@ def _records(values: Sequence[Any]) -> NDArray[Any]:
     return np.array([astuple(value) for value in values], np.dtype(kinds, align=True))
 
 
-def _loop(
-    accounts: Any, positions: Any, terms: Any, all_limits: Any, bars: Any, events: Any, intents: Any
-) -> Any:
-    account, limits = accounts[0], all_limits[0]
-    journal = [Entry(0, 0, 0, 0, 0, 0.0, 0.0, 0.0, 0.0, 0) for _ in range(0)]
-    balances = np.empty(len(events) // 2, BALANCE)
+@register_jitable(_nrt=False)  # type: ignore[untyped-decorator]
+def _run_events(
+    journal: Any,
+    account: Any,
+    positions: Any,
+    terms: Any,
+    limits: Any,
+    tape: Any,
+    intents: Any,
+    balances: Any,
+) -> None:
+    bars, events = tape
     closed = 0
     for event in events:
         if not event.closing:
@@ -57,6 +63,13 @@ def _loop(
             if not is_settled(limits, position, bar, intents[row]):
                 act(journal, account, position, terms[bar.symbol], limits, bar, intents[row])
 
+
+def _loop(
+    accounts: Any, positions: Any, terms: Any, limits: Any, bars: Any, events: Any, intents: Any
+) -> Any:
+    journal = [Entry(0, 0, 0, 0, 0, 0.0, 0.0, 0.0, 0.0, 0) for _ in range(0)]
+    balances = np.empty(len(events) // 2, BALANCE)
+    _run_events(journal, accounts[0], positions, terms, limits[0], (bars, events), intents, balances)
     entries = np.empty(len(journal), ENTRY)
     for index, entry in enumerate(journal):
         line = entries[index]
@@ -71,7 +84,9 @@ def _compile() -> Any:
         for _, function in inspect.getmembers(module, inspect.isfunction):
             if function.__module__ == module.__name__:
                 # Counting references to the arrays that are only passed along would take most of the time.
-                register_jitable(_nrt=function in (orders.note, orders.note_order, fills.fill))(function)
+                writes_journal = function in (orders.note, orders.note_order, fills.fill)
+                every_bar = module is session or function in (is_settled, sizing.asks_for_all)
+                register_jitable(_nrt=writes_journal, forceinline=every_bar)(function)
     # numba's cache watches only this file. Naming the entry after the rules keeps a changed rule from
     # running as its old compiled self.
     source = b"".join(Path(inspect.getfile(module)).read_bytes() for module in (*modules, codes))

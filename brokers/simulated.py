@@ -28,6 +28,8 @@ class SessionFeed(bt.feed.DataBase):  # type: ignore[misc]
 
     def __init__(self, tape: Tape) -> None:
         self._instants = tape.closes["instant"] / _DAY + _ORDINAL_OF_1970
+        self._upcoming = [np.inf, *self._instants[::-1].tolist()]
+        self._clock, self._counter = self.lines.datetime, self.lines[0]
 
     def preload(self) -> None:
         blank = np.full(len(self._instants), np.nan)
@@ -35,8 +37,14 @@ class SessionFeed(bt.feed.DataBase):  # type: ignore[misc]
             line.array = array("d", (self._instants if line is self.lines.datetime else blank).tobytes())
         self.home()
 
-    def advance(self, size: int = 1, datamaster: object = None, ticks: bool = False) -> None:
-        super().advance(size, datamaster, ticks)  # Ticks are for replayed bars, and cost a third of the loop.
+    def advance_peek(self) -> float:
+        return float(self._upcoming[-1])
+
+    def advance(self) -> None:
+        # Backtrader reads only the time, and the first line for the length. Moving all is a third of a run.
+        self._upcoming.pop()
+        self._clock.advance()
+        self._counter.advance()
 
 
 class SimulatedBroker(bt.BrokerBase):  # type: ignore[misc]

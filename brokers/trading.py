@@ -33,4 +33,5 @@ class Trading:
 
 def last_of_each_day(balances: NDArray[Any]) -> NDArray[Any]:
     """Keep the balance after each day's last session."""
-    return np.compress(np.diff(balances["day"], append=np.iinfo(np.int32).max) != 0, balances)
+    superseded = balances["day"][1:] == balances["day"][:-1]
+    return np.compress(np.append(~superseded, True), balances) if superseded.any() else balances

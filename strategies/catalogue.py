@@ -6,6 +6,7 @@ import inspect
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -115,8 +116,8 @@ def find(strategy: str | type[Signal] | Signal, folders: Sequence[Path] = ()) ->
 def available(folders: Sequence[Path] = ()) -> dict[str, list[str | Path]]:
     """Return every strategy's name, with the files or `module:Class` addresses that claim it."""
     places: dict[str, list[str | Path]] = {name: [address] for name, address in BUILT_IN.items()}
-    for point in entry_points(group=ENTRY_POINTS):
-        places.setdefault(point.name, []).append(point.value)
+    for name, address in _installed(tuple(sys.path)):
+        places.setdefault(name, []).append(address)
     for folder in folders:
         if not folder.is_dir():
             raise InputError(f"There is no folder {folder}. Correct `strategy_folders` in config.toml.")
@@ -152,6 +153,12 @@ def from_source(path: Path, source: str | bytes) -> Recipe:
             f"{path} defines several signals: {names}. Begin all names but one with an underscore."
         )
     return _recipe(path.stem, str(path), kinds[0])
+
+
+@cache
+def _installed(_search_path: tuple[str, ...]) -> list[tuple[str, str]]:
+    """Return the packages' strategies. Finding them takes longer than a short backtest."""
+    return [(point.name, point.value) for point in entry_points(group=ENTRY_POINTS)]
 
 
 def _decoded(path: Path, source: bytes) -> str:

@@ -35,33 +35,30 @@ class Decision(NamedTuple):
         limit: float | None = None,
         reinvest: bool = False,
         figures: Figures | None = None,
-    ) -> Self:
+    ) -> "Decision":
         """Hold the symbol's full share of the account. With `reinvest`, its dividends buy more."""
-        action = codes.BUY_AND_REINVEST if reinvest else codes.BUY
-        return cls(action, 1.0, _price(limit), 0.0, str(reason), _numbers(figures))
+        return _made(codes.BUY_AND_REINVEST if reinvest else codes.BUY, 1.0, limit, None, reason, figures)
 
     @classmethod
-    def sell(cls, reason: str = "", *, limit: float | None = None, figures: Figures | None = None) -> Self:
+    def sell(
+        cls, reason: str = "", *, limit: float | None = None, figures: Figures | None = None
+    ) -> "Decision":
         """Hold none."""
-        return cls(codes.SELL, 0.0, 0.0, _price(limit), str(reason), _numbers(figures))
+        return _made(codes.SELL, 0.0, None, limit, reason, figures)
 
     @classmethod
     def target(
         cls, fraction: float, reason: str = "", *, limit: float | None = None, figures: Figures | None = None
-    ) -> Self:
+    ) -> "Decision":
         """Hold a fraction of the symbol's share of the account."""
-        return cls(
-            codes.TARGET, _fraction(fraction), _price(limit), _price(limit), str(reason), _numbers(figures)
-        )
+        return _made(codes.TARGET, _fraction(fraction), limit, limit, reason, figures)
 
     @classmethod
     def weight(
         cls, fraction: float, reason: str = "", *, limit: float | None = None, figures: Figures | None = None
-    ) -> Self:
+    ) -> "Decision":
         """Hold a fraction of the whole account, whatever the symbol's share."""
-        return cls(
-            codes.WEIGHT, _fraction(fraction), _price(limit), _price(limit), str(reason), _numbers(figures)
-        )
+        return _made(codes.WEIGHT, _fraction(fraction), limit, limit, reason, figures)
 
     @classmethod
     def hold(
@@ -71,9 +68,9 @@ class Decision(NamedTuple):
         buy_limit: float | None = None,
         sell_limit: float | None = None,
         figures: Figures | None = None,
-    ) -> Self:
+    ) -> "Decision":
         """Change nothing. The limits are for the second try of an order that was missed today."""
-        return cls(codes.HOLD, 0.0, _price(buy_limit), _price(sell_limit), str(reason), _numbers(figures))
+        return _made(codes.HOLD, 0.0, buy_limit, sell_limit, reason, figures)
 
     def wanted(self, before: float) -> float:
         """Return the fraction that this decision asks for. A hold keeps the one that was wanted before."""
@@ -87,9 +84,15 @@ class Decision(NamedTuple):
         return words + (" at " + " or ".join(f"{limit:.8g}" for limit in limits) if limits else "")
 
 
-def _price(limit: float | None) -> float:
-    if limit is None:
-        return 0.0
+def _made(
+    action: int, fraction: float, buy: float | None, sell: float | None, reason: str, figures: Figures | None
+) -> Decision:
+    buy_limit, sell_limit = 0.0 if buy is None else _price(buy), 0.0 if sell is None else _price(sell)
+    numbers = None if figures is None else {str(name): float(value) for name, value in figures.items()}
+    return tuple.__new__(Decision, (action, fraction, buy_limit, sell_limit, str(reason), numbers))
+
+
+def _price(limit: float) -> float:
     if not 0 < limit < math.inf:
         raise ValueError(f"a limit must be a positive price, not {limit}")
     return float(limit)
@@ -101,10 +104,6 @@ def _fraction(fraction: float) -> float:
     return min(1.0, float(fraction))
 
 
-def _numbers(figures: Figures | None) -> Figures | None:
-    return None if figures is None else {str(name): float(value) for name, value in figures.items()}
-
-
 @dataclass(frozen=True, eq=False)
 class Decisions:
     """A decision for every bar at once, as `Signal.decide_all` returns them. They are market orders."""
@@ -113,10 +112,13 @@ class Decisions:
     fraction: NDArray[np.float64]
 
     @classmethod
-    def where(cls, buy: ArrayLike, sell: ArrayLike) -> Self:
+    def where(cls, buy: ArrayLike, sell: ArrayLike, *, reinvest: bool = False) -> Self:
         """Buy where `buy` is true, else sell where `sell` is, else hold."""
-        buying = np.asarray(buy, dtype=bool)
-        return cls(np.where(buying, codes.BUY, np.where(sell, codes.SELL, codes.HOLD)), buying.astype(float))
+        buying, selling = np.asarray(buy, dtype=bool), np.asarray(sell, dtype=bool)
+        action = (
+            buying * (codes.BUY_AND_REINVEST if reinvest else codes.BUY) + (selling > buying) * codes.SELL
+        )
+        return cls(action, buying.astype(float))
 
     @classmethod
     def targets(cls, fractions: ArrayLike) -> Self:

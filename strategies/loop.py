@@ -48,6 +48,13 @@ class SignalStrategy(bt.Strategy):  # type: ignore[misc]
             if advice is not None:
                 self.broker.submit_decision(bar, advice.decision)
 
+    def _notify(self) -> None:
+        """There are no Backtrader orders, trades or analyzers to tell of anything."""
+
+    def _getminperstatus(self) -> int:
+        """Signals keep their own warm-up, so every bar is for `next`."""
+        return -1
+
 
 def trade(tape: Tape, books: Books, limits: Limits, advice: Iterable[Advice | None]) -> Stretch:
     """Run a tape through Backtrader. The advice may be a walk in progress, or a record of one."""

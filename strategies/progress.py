@@ -31,6 +31,10 @@ def listening(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
+def has_listener() -> bool:
+    return _listener.get() is not None
+
+
 def report_steps(task: str, done: int, total: int) -> None:
     """Say how far a task has got."""
     if listener := _listener.get():

@@ -12,7 +12,7 @@ from brokers.tape import Tape
 from strategies.catalogue import Recipe
 from strategies.decision import Decision
 from strategies.errors import SignalError, described, located
-from strategies.progress import report_steps
+from strategies.progress import has_listener, report_steps
 from strategies.schedule import Refit, period_starts
 from strategies.signal import Context, Signal, overrides
 
@@ -69,8 +69,10 @@ def walk(plan: Plan, tape: Tape, signals: Sequence[Signal]) -> Iterator[Advice |
     first_rows = [seat.first_row for seat in plan.seats]
     learns = [overrides(type(signal), "fit") for signal in signals]
     symbols, rows, closes = tape.bars["symbol"].tolist(), tape.bars["row"].tolist(), tape.closes.tolist()
+    listening = has_listener()
     for done, (_, begin, end, instant) in enumerate(closes):
-        report_steps(plan.name, done, len(closes))
+        if listening:
+            report_steps(plan.name, done, len(closes))
         history.advance(instant)
         for symbol, row in zip(symbols[begin:end], rows[begin:end], strict=True):
             if row < first_rows[symbol]:

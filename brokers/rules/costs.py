@@ -89,6 +89,12 @@ def affordable(terms: Terms, budget: float, price: float) -> float:
     """
     step = terms.quantity_step
     enough, too_many = 0.0, budget / price / step // 1.0 + 2.0
+    # Where the fee is a plain rate, as it mostly is, the answer is beside this guess.
+    guess = (budget - terms.fee_fixed) / (price * (1 + terms.fee_rate)) / step // 1.0
+    if guess > 1 and outlay(terms, steps_to_amount(guess - 1, step), price) <= budget:
+        enough = guess - 1
+        if outlay(terms, steps_to_amount(guess + 2, step), price) > budget:
+            too_many = guess + 2
     while True:
         middle = (enough + too_many) // 2.0
         if middle <= enough or middle >= too_many:

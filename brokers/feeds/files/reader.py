@@ -18,7 +18,7 @@ from brokers.errors import InputError
 from brokers.feeds.files import days
 from brokers.feeds.files.columns import Layout, find_layout
 from brokers.feeds.files.dates import DAY, Stamps, looks_like_date, read_stamps
-from brokers.feeds.files.grid import Grid, file_grids, frame_grid
+from brokers.feeds.files.grid import MAX_ROWS, Grid, file_grids, frame_grid
 from brokers.feeds.files.numbers import decimal_mark, looks_like_number, plain, read_numbers, reads_two_ways
 from brokers.feeds.settings import DataSettings
 from brokers.markets import Market
@@ -90,8 +90,25 @@ def read_frame(
     until: dt.date | None = None,
 ) -> Prices:
     """Return a DataFrame's finished bars up to a date, read as a file with the same cells would be."""
+    table = frame.set_axis([str(label).lower() for label in frame.columns], axis="columns")
+    if not settings.columns and _is_tidy(table, market, now):
+        due = table if until is None else table[table.index <= pd.Timestamp(until)]
+        if len(due):
+            return checked_prices(due, symbol, market, (), settings.declared(symbol))
     grid = frame_grid(frame, symbol)
     return _prices(grid, find_layout(grid, settings), symbol, market, settings, now, until, None)
+
+
+def _is_tidy(table: pd.DataFrame, market: Market, now: dt.datetime) -> bool:
+    """Tell whether a frame holds finished days under our own column names, and so needs no reading."""
+    if not isinstance(table.index, pd.DatetimeIndex) or table.index.tz or not table.index.is_normalized:
+        return False
+    named = table.columns.is_unique and set(PRICES) <= set(table.columns) <= set(NUMBERS)
+    if not named or len(table) > MAX_ROWS or any(kind not in (np.float64, np.int64) for kind in table.dtypes):
+        return False
+    dates = table.index.to_numpy().astype("datetime64[D]")
+    complete = np.isfinite(table.to_numpy(dtype=float, na_value=np.nan)).all() and not np.isnat(dates).any()
+    return bool(complete and not days.unfinished(dates, market, now, None).any())
 
 
 def _prices(
