@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from brokers import performance
+from brokers import codes, performance
 from brokers.account import Books
 from brokers.bars import Bars
 from brokers.compiled import INTENT, CompiledBroker
@@ -17,6 +17,8 @@ from strategies.decision import Decisions
 from strategies.signal import Context
 
 Measure = Literal["return", "sharpe"]
+
+UNFIT = -1000  # Below any return or Sharpe ratio.
 
 
 class Rehearsal:
@@ -44,10 +46,18 @@ class Rehearsal:
         self._intents: NDArray[Any] = np.zeros(days, INTENT)
         self._intents["buy_limit"], self._intents["sell_limit"] = buy_limit / scale, sell_limit / scale
 
-    def score(self, decisions: Decisions, measure: Measure) -> float:
-        """Return the total return or the Sharpe ratio that decisions earn. Never trading scores 0."""
+    def score(self, decisions: Decisions, measure: Measure, trades_a_year: float = 0) -> float:
+        """Return the total return or the Sharpe ratio that decisions earn. Never trading scores 0.
+
+        Decisions with fewer round trips than `trades_a_year` score below any others, by how many they lack.
+        Without that, the fittest rule is one that fired only at the bottom of one crash, and never again.
+        """
         self._intents["action"], self._intents["fraction"] = decisions.action, decisions.fraction
-        equity = self._broker.trade(self._intents).balances["equity"]
+        trading = self._broker.trade(self._intents)
+        equity = trading.balances["equity"]
+        round_trips = np.count_nonzero(trading.journal["event"] == codes.FILLED) // 2
+        if (lacking := int(trades_a_year * len(equity) / self._days_per_year) - round_trips) > 0:
+            return float(UNFIT - lacking)
         if measure == "return":
             return performance.total_return(equity)
         sharpe = performance.sharpe(performance.daily_returns(equity), self._days_per_year)

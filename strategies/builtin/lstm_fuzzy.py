@@ -45,6 +45,9 @@ class LstmFuzzy(Signal):
     fitness: Annotated[Measure, Field(description="What the fuzzy sets are evolved for, after costs.")] = (
         "return"
     )
+    trades_a_year: Annotated[
+        float, Field(ge=0, description="Round trips that a fit system must make in training; 0 in the paper.")
+    ] = 2
     population: Annotated[int, Field(ge=4, description="Candidate fuzzy systems in each generation.")] = 40
     generations: Annotated[int, Field(ge=1, description="Generations of fuzzy systems.")] = 50
 
@@ -152,13 +155,14 @@ class LstmFuzzy(Signal):
             bars, self.context, len(forecasts), buy_limit=forecasts[:, 0], sell_limit=forecasts[:, 1]
         )
 
-        def fitness(sets: Floats) -> float:
+        def fitness(sets: Floats, trades_a_year: float = self.trades_a_year) -> float:
             actions = fuzzy.actions(fuzzy.infer(inputs, sets, fuzzy.RULES[self.rules])[:, 3], sets)
-            return rehearsal.score(Decisions.where(actions == fuzzy.BUY, actions == fuzzy.SELL), self.fitness)
+            decisions = Decisions.where(actions == fuzzy.BUY, actions == fuzzy.SELL)
+            return rehearsal.score(decisions, self.fitness, trades_a_year)
 
         evolution = fuzzy.evolve_sets(fitness, self.population, self.generations, self.context.seed)
         self._sets = evolution.genes
-        best = evolution.history[-1]
+        best = fitness(self._sets, trades_a_year=0)
         figure = f"return {best:.1%}" if self.fitness == "return" else f"Sharpe {best:.2f}"
         self.note(f"fuzzy sets evolved on {len(forecasts):,} days, {figure} (in-sample)")
 

@@ -3,7 +3,12 @@ import pandas as pd
 import pytest
 
 from bot import backtest
+from brokers.bars import whole_bars
+from brokers.markets import GENERIC
+from brokers.quality import checked_prices
 from models import stbc
+from strategies import Context, Decisions
+from strategies.fitness import Rehearsal
 from strategies.schedule import period_starts
 from tests.scenarios import FREE, SMALL, bars, fills, random_walk
 
@@ -83,6 +88,14 @@ class TestLstmFuzzy:
 def test_a_learned_strategy_survives_prices_that_never_move_and_have_no_volume(strategy):
     table = bars(*[10] * 155, start="2020-01-01").drop(columns="volume")
     assert backtest(table, strategy, parameters=SMALL).runs[0].measures["final_equity"] == 10_000
+
+
+def test_a_rule_that_hardly_ever_fires_is_less_fit_than_any_that_trades():
+    prices = checked_prices(bars(*np.linspace(100, 200, 252)), "X", GENERIC)
+    rehearsal, day = Rehearsal(whole_bars([prices])[0], Context(), 252), np.arange(252)
+    once, often = Decisions.where(day == 0, day < 0), Decisions.where(day % 50 == 0, day % 50 == 1)
+    assert rehearsal.score(once, "return") == pytest.approx(0.99, abs=0.01)
+    assert rehearsal.score(once, "return", trades_a_year=2) < -1 < rehearsal.score(often, "return", 2) < 0.1
 
 
 @pytest.mark.parametrize(
