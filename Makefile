@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+PEERS := .venv-peers
 
-.PHONY: run test lint install
+.PHONY: run test bench lint install
 
 run: $(INSTALLED)  ## Backtest both papers' strategies on the sample prices.
 	$(BIN)/swanwick backtest sample:MSFT --companion sample:IBM --start 2008-01-01 \
@@ -11,6 +12,9 @@ run: $(INSTALLED)  ## Backtest both papers' strategies on the sample prices.
 
 test: $(INSTALLED)  ## Run the tests on two cores.
 	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+bench: $(INSTALLED) $(PEERS)/.installed  ## Race the peers. PORTFOLIO=DIR times a folder of your own prices.
+	$(BIN)/python -m benchmarks.speed $(PEERS)/bin/python $(PORTFOLIO)
 
 lint: $(INSTALLED)  ## Check style, types and the direction of imports.
 	$(BIN)/ruff check .
@@ -25,4 +29,9 @@ $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	@echo "Installing into $(VENV). This takes a few minutes, once."
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	@touch $@
+
+$(PEERS)/.installed: benchmarks/peers.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet --requirement $<
 	@touch $@

@@ -10,9 +10,9 @@ TERMS = ("buy", "hold", "sell")
 TABLE_9 = np.array([[31, 9, 74, 68], [18, 8, 95, 71], [54, 32, 64, 62], [17, 8, 95, 71]], dtype=float)
 
 
-def reference(sets, rules):
+def reference(sets, rules, points=1001):
     """The same system in scikit-fuzzy."""
-    universe = np.linspace(0, 100, 1001)
+    universe = np.linspace(0, 100, points)
     variables = [
         *(control.Antecedent(universe, name) for name in "kdr"),
         control.Consequent(universe, "action"),
