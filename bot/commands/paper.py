@@ -39,13 +39,26 @@ def step(
     no_wait: Annotated[bool, Option("--no-wait", help="Go on without bars that are missing.")] = False,
 ) -> None:
     """Handle every finished bar not yet handled."""
-    from bot.paper.display import stepped_in_words
     from bot.terminal import say, working
 
     last = None if until is None else _date(until)
     with working():
         stepped = paper.step(account, last, wait=not no_wait)
-    say(*stepped_in_words(stepped))
+    say(stepped.summary, *stepped.notes)
+
+
+@app.command()
+def run(
+    accounts: Annotated[list[Path], Argument(metavar="ACCOUNT...", help="The accounts to keep up to date.")],
+    time_limit: Annotated[
+        float, Option(metavar="SECONDS", min=1, help="The longest a step may take.")
+    ] = 3600,
+    poll: Annotated[
+        float, Option(metavar="SECONDS", min=0.05, max=3600, help="How often to check the clock and files.")
+    ] = 1,
+) -> None:
+    """Step accounts after each close, and whenever their data files grow, until stopped."""
+    paper.run(accounts, time_limit, poll)
 
 
 @app.command()
@@ -72,6 +85,25 @@ def verify(account: Account) -> None:
         verdict = paper.verify(account)
     show_verdict(verdict)
     raise Exit(1 if verdict.difference else 0)
+
+
+@app.command()
+def explain(account: Account, date: Annotated[str, Argument(metavar="DATE", help="A handled day.")]) -> None:
+    """Trace one day from the data to the fill."""
+    from bot.terminal import say
+
+    say(*paper.explain(account, _date(date)))
+
+
+@app.command()
+def export(
+    account: Account,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The folder.  [default: ACCOUNT-csv]")] = None,
+) -> None:
+    """Write the decisions, orders, fills, equity, trades and journal as CSV files."""
+    from bot.terminal import say
+
+    say(*(f"Wrote {path}" for path in paper.export(account, out or Path(f"{account.stem}-csv"))))
 
 
 @app.command()

@@ -4,15 +4,33 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from bot.paper.daemon import run
+    from bot.paper.explanation import explain
+    from bot.paper.exporting import export
     from bot.paper.interventions import flatten, pause, resume
     from bot.paper.opening import adopt, open_account
     from bot.paper.statement import status
     from bot.paper.stepping import step
     from bot.paper.verification import verify
 
-__all__ = ["adopt", "flatten", "open_account", "pause", "resume", "status", "step", "verify"]
+__all__ = [
+    "adopt",
+    "explain",
+    "export",
+    "flatten",
+    "open_account",
+    "pause",
+    "resume",
+    "run",
+    "status",
+    "step",
+    "verify",
+]
 
 _HOMES = {
+    "daemon": ("run",),
+    "explanation": ("explain",),
+    "exporting": ("export",),
     "interventions": ("flatten", "pause", "resume"),
     "opening": ("adopt", "open_account"),
     "statement": ("status",),

@@ -15,7 +15,7 @@ from bot.paper.sessions import LONGEST_HOLIDAY, closes_at, is_recent, is_session
 from bot.universe import Universe
 from brokers.prices import Prices
 
-PATIENCE = 6 * 3600
+PATIENCE = 12 * 3600
 PATIENCE_WITH_TROUBLE = 72 * 3600  # A source that cannot be read says nothing of whether there was a bar.
 
 
@@ -69,19 +69,18 @@ def draw_up(
     dates = np.unique(np.concatenate([prices.date for prices in known.prices]))
     previous = last or charter.start - ONE_DAY
     counts = [len(prices) for prices in stored.series]
-    agenda = Agenda(stored)
+    newest = dates[-1].item() if len(dates) else previous
+    agenda, patience = Agenda(stored), _Patience(moment, charter.supplied_until, previous, newest)
     for date in dates[dates > np.datetime64(previous)].tolist():
         if moment.until and date > moment.until:
             break
-        newest, remarks, rows = dates[-1].item(), [], []
-        close = _last_close(known.prices, date)
+        remarks, rows, close = [], [], _last_close(known.prices, date)
         for index, (series, prices) in enumerate(zip(charter.series, known.series, strict=True)):
-            supply = supplies[index]
-            for due in _missing(series, supply.prices, known, previous, date, close):
-                if wait := _wait(charter, series, supply, date, due, newest, moment):
+            for due in _missing(series, supplies[index].prices, known, previous, date, close):
+                if wait := patience.wait(series, supplies[index], date, due):
                     agenda.wait = wait
                 else:
-                    remarks.append(("absence", series.symbol, f"No bar for {due} had come by the deadline."))
+                    remarks.append(("absence", series.symbol, f"No bar had come for {due}."))
             if series.companion:
                 count = int(np.searchsorted(prices.closes_at, close, side="right"))
             else:
@@ -107,7 +106,7 @@ def _missing(
     series: Series, fresh: Prices, known: Universe, previous: dt.date, date: dt.date, close: int
 ) -> Iterator[dt.date]:
     """Yield the latest date, if any, for which a day needs a bar that may still come."""
-    end = fresh.date[-1].item() if len(fresh) else dt.date.min
+    end = _end(fresh)
     if end > date or (end == date and not series.companion):
         return
     if series.companion:  # Its bar of the same date may close after the decisions, or its next one before.
@@ -126,34 +125,42 @@ def _missing(
         due -= ONE_DAY
 
 
-def _wait(
-    charter: Charter,
-    series: Series,
-    supply: Supply,
-    date: dt.date,
-    due: dt.date,
-    newest: dt.date,
-    moment: Moment,
-) -> dict[str, Any] | None:
-    """Return the wait for a missing bar, or None once the day should go ahead without it."""
-    now, close = moment.now.timestamp(), closes_at(series.market, due)
-    end = supply.prices.date[-1].item() if len(supply.prices) else dt.date.min
-    old = not is_recent(newest, moment.now) and not supply.trouble
-    ended = (newest if old else date) - end > LONGEST_HOLIDAY
-    never_there = old and moment.until is not None and date <= charter.supplied_until
-    if now >= close and (ended or never_there or not moment.patient):
-        return None
-    # Counted from when the bar was first missed, so that a machine that was off gives its sources time too.
-    since, through = int(now), str(newest)
-    if moment.wait and str(date) <= moment.wait["through"]:
-        since, through = moment.wait["since"], moment.wait["through"]
-    deadline = max(since, close) + (PATIENCE_WITH_TROUBLE if supply.trouble else PATIENCE)
-    if now >= deadline:
-        return None
-    return {
-        "symbol": series.symbol,
-        "date": str(due),
-        "since": since,
-        "through": through,
-        "deadline": deadline,
-    }
+def _end(prices: Prices) -> dt.date:
+    return prices.date[-1].item() if len(prices) else dt.date.min
+
+
+@dataclass(frozen=True)
+class _Patience:
+    """How long to wait, given the newest date at the opening, the last day handled, and the newest now."""
+
+    moment: Moment
+    supplied_until: dt.date
+    handled: dt.date
+    newest: dt.date
+
+    def wait(self, series: Series, supply: Supply, date: dt.date, due: dt.date) -> dict[str, Any] | None:
+        """Return the wait for a missing bar, or None once the day should go ahead without it."""
+        now, close = self.moment.now.timestamp(), closes_at(series.market, due)
+        if now >= close and (not self.moment.patient or self._has_ended(supply, date)):
+            return None
+        # Counted from when the bar was first missed, so that a machine that was off gives its sources time.
+        since, through, earlier = int(now), str(self.newest), self.moment.wait
+        if earlier and str(date) <= earlier["through"]:
+            since, through = earlier["since"], earlier["through"]
+        deadline = max(since, close) + (PATIENCE_WITH_TROUBLE if supply.trouble else PATIENCE)
+        wait = {"symbol": series.symbol, "date": str(due), "since": since, "through": through}
+        return wait | {"deadline": deadline} if now < deadline else None
+
+    def _has_ended(self, supply: Supply, date: dt.date) -> bool:
+        """Tell from the data alone that a series has stopped, rather than being about to catch up."""
+        end, earlier = _end(supply.prices), self.moment.wait
+        if date - end > LONGEST_HOLIDAY:
+            return True
+        if supply.trouble or is_recent(self.newest, self.moment.now):
+            return False
+        never_there = date <= self.supplied_until
+        just_updated = end > max(self.handled, self.supplied_until)
+        passed_over_twice = earlier is not None and earlier["through"] < str(self.newest)
+        if self.newest - end > LONGEST_HOLIDAY:
+            return never_there or just_updated or passed_over_twice
+        return never_there and self.moment.until is not None

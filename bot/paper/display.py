@@ -11,7 +11,6 @@ from brokers.markets import GENERIC
 if TYPE_CHECKING:
     from bot.paper.opening import Opened
     from bot.paper.statement import Statement
-    from bot.paper.stepping import Stepped
     from bot.paper.verification import Verdict
 
 MOST_REVISIONS = 10
@@ -26,17 +25,6 @@ def show_opened(opened: "Opened") -> None:
         remark = " --market chooses another." * (market.name == GENERIC.name)
         say(f"Market {market.name}: {wording.costs_in_words(market)}.{remark}")
     say(*opened.notes, "Next, run `swanwick paper step` on it, or `swanwick paper run` to keep it going.")
-
-
-def stepped_in_words(stepped: "Stepped") -> list[str]:
-    days = stepped.days
-    if not days:
-        done = "No new day is ready." + f" The last one handled is {stepped.last}." * bool(stepped.last)
-    else:
-        done = (
-            f"Handled {days[0]}." if len(days) == 1 else f"Handled {len(days)} days, {days[0]} to {days[-1]}."
-        )
-    return [done, *stepped.notes]
 
 
 def show_statement(statement: "Statement") -> None:

@@ -16,6 +16,7 @@ from brokers.feeds import load
 from brokers.prices import COLUMNS, Prices
 from brokers.quality import PRICES, UnfinishedBarError
 
+OUTAGE = " was not updated: "  # The note with which a failed service's stored bars come.
 WRITING_SECONDS = 60
 RESCALING_BARS = 3
 TEXT_FILES = (".csv", ".tsv", ".txt")
@@ -34,7 +35,8 @@ def read_supply(charter: Charter, series: Series, now: dt.datetime, until: dt.da
 
     def read(last: dt.date | None) -> Supply:
         try:
-            return Supply(load(series.source, series.market, charter.reading, last, now))
+            prices = load(series.source, series.market, charter.reading, last, now)
+            return Supply(prices, next((note for note in prices.notes if OUTAGE in note), ""))
         except UnfinishedBarError as error:
             if error.until is None:
                 raise

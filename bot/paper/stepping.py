@@ -13,6 +13,7 @@ from bot.paper.charter import Charter
 from bot.paper.desk import Desk
 from bot.paper.intake import read_supply
 from bot.paper.ledger import AccountPath, Ledger, connect, sole_use, utc_now
+from bot.paper.notices import Herald
 from bot.paper.outlook import next_due
 from bot.paper.records import ONE_DAY, Era
 from brokers.account import Books
@@ -36,6 +37,14 @@ class Stepped:
     last: dt.date | None
     notes: Sequence[str]
 
+    @property
+    def summary(self) -> str:
+        if len(self.days) > 1:
+            return f"Handled {len(self.days)} days, {self.days[0]} to {self.last}."
+        if self.days:
+            return f"Handled {self.last}."
+        return "No new day is ready." + f" The last one handled is {self.last}." * bool(self.last)
+
 
 def simulate(
     ledger: Ledger, run: int, tape: Tape, books: Books, limits: Limits, advice: Sequence[Advice | None]
@@ -54,7 +63,13 @@ def step(
 ) -> Stepped:
     """Handle every finished day not yet handled, up to a date. Without `wait`, a missing bar is absent."""
     with connect(account) as ledger, sole_use(ledger.path):
-        return step_held(ledger, Moment(now or utc_now(), until, patient=wait), broker)
+        herald = Herald(ledger.path)
+        try:
+            stepped = step_held(ledger, Moment(now or utc_now(), until, patient=wait), broker)
+        except Exception as error:
+            herald.announce(health.in_words(error))
+            raise
+        return replace(stepped, notes=[*stepped.notes, *herald.announce()])
 
 
 def step_held(ledger: Ledger, moment: Moment, broker: Broker = simulate) -> Stepped:

@@ -1,6 +1,7 @@
 """Replaying an account as a backtest, from its stored bars and terms, and comparing the two."""
 
 import datetime as dt
+import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, zip_longest
@@ -107,6 +108,8 @@ def _broken_seals(ledger: Ledger) -> Iterator[Difference]:
 
 def _replay(script: _Script, run: int) -> _Outcome:
     """Run one backtest, broken only where the user intervened or adopted a change."""
+    random.seed()
+    np.random.seed()  # As in a new process, so that a plug-in that never seeds them is caught.
     start, end = script.eras[0].charter.start, script.last + ONE_DAY
     breaks = {start, end, *(era.first_day for era in script.eras), *(date for date, _ in script.done)}
     books = script.eras[0].charter.opening_books()

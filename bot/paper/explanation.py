@@ -1,0 +1,153 @@
+"""Tracing one day of an account, from its bars through each decision to what became of its orders."""
+
+import datetime as dt
+import json
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from bot.paper import records
+from bot.paper.charter import Charter
+from bot.paper.ledger import AccountPath, Ledger, connect
+from bot.paper.records import ONE_DAY
+from bot.paper.wording import amount, entry_in_words
+from brokers import codes
+from brokers.errors import InputError
+from brokers.prices import Prices
+from brokers.rules.orders import Entry
+from strategies.walk import Advice
+
+# The entries that come of a decision at the close, rather than of the day's trading.
+_ORDERING = (codes.PLACED, codes.VETOED, codes.LIMITED)
+
+
+def explain(account: AccountPath, date: dt.date) -> list[str]:
+    """Return the lines that tell one day's story. All of it is read from the ledger, and none recomputed."""
+    with connect(account) as ledger, ledger.transaction(writing=False):
+        day = ledger.rows("SELECT handled_at, late FROM days WHERE date = ?", str(date))
+        if not day:
+            raise _no_such_day(ledger, date)
+        charter = [era for era in records.read_eras(ledger) if era.first_day <= date][-1].charter
+        universe = records.read_universe(ledger, charter).until(np.datetime64(date + ONE_DAY))
+        today = {
+            p.symbol: bars for p in universe.prices if date in (bars := p.until(np.datetime64(date))).date
+        }
+        lines = [
+            f"{date}, handled at {day[0][0]}{', late' * day[0][1]}",
+            *_circumstances(ledger, date),
+            "Data",
+        ]
+        for symbol in charter.symbols:
+            lines.append(f"  {_bar(today[symbol])}" if symbol in today else f"  {symbol} has no bar.")
+        if universe.companion is not None:
+            lines += _companion(universe.companion, today)
+        for run in range(charter.benchmark):
+            lines += _run(ledger, charter, run, date, today)
+    return lines
+
+
+def _no_such_day(ledger: Ledger, date: dt.date) -> InputError:
+    before = ledger.value("SELECT max(date) FROM days WHERE date < ?", str(date))
+    after = ledger.value("SELECT min(date) FROM days WHERE date > ?", str(date))
+    nearest = " or ".join(filter(None, (before, after)))
+    remedy = f"Try {nearest}." if nearest else "Run `swanwick paper step` first."
+    return InputError(f"The account has not handled {date}. {remedy}")
+
+
+def _circumstances(ledger: Ledger, date: dt.date) -> Iterator[str]:
+    previous = ledger.value("SELECT max(date) FROM days WHERE date < ?", str(date)) or ""
+    adopted = "SELECT changes FROM charters WHERE first_day > ? AND first_day <= ? ORDER BY number"
+    for (changes,) in ledger.rows(adopted, previous, str(date)):
+        yield from (f"  Adopted: {change}." for change in json.loads(changes))
+    for kind, made in ledger.rows("SELECT kind, made_at FROM interventions WHERE applied = ?", str(date)):
+        yield f"  Before the open: {kind}, asked for at {made}."
+    for symbol, text in ledger.rows("SELECT symbol, text FROM remarks WHERE date = ?", str(date)):
+        yield f"  {symbol}: {text}" if symbol else f"  {text}"
+
+
+def _bar(prices: Prices) -> str:
+    names = ["open", "high", "low", "close", "volume", "dividend", "split"]
+    unremarkable = {"dividend": 0, "split": 1}
+    values = {name: getattr(prices, name)[-1] for name in names}
+    shown = [
+        f"{k} {amount(v, 12)}" for k, v in values.items() if math.isfinite(v) and v != unremarkable.get(k)
+    ]
+    return f"{prices.symbol}: {', '.join(shown)}."
+
+
+def _companion(companion: Prices, today: dict[str, Prices]) -> Iterator[str]:
+    """Say how much of the companion had closed at each decision."""
+    readers: dict[int, list[str]] = {}
+    for symbol, prices in today.items():
+        count = int(np.searchsorted(companion.closes_at, prices.closes_at[-1], side="right"))
+        readers.setdefault(count, []).append(symbol)
+    for count, symbols in readers.items():
+        latest = f"{companion.date[count - 1]}, {_bar(companion.head(count))}" if count else "no bars yet."
+        yield f"  The companion as {', '.join(symbols)} saw it: {latest}"
+
+
+def _run(
+    ledger: Ledger, charter: Charter, run: int, date: dt.date, today: dict[str, Prices]
+) -> Iterator[str]:
+    day, symbols = records.day_number(date), charter.symbols
+    trading = records.read_trading(ledger, run)
+    decided = records.read_decisions(ledger, run, symbols, date - ONE_DAY)
+    journal = list(map(Entry._make, trading.journal.tolist()))
+    _, cash, equity = next(row for row in trading.balances.tolist() if row[0] == day)
+    rules = ", ".join(f"{k} {v:g}" for k, v in charter.risk.model_dump(exclude_defaults=True).items())
+    yield charter.runs[run].name
+    yield f"  At the close: cash {cash:,.2f}, equity {equity:,.2f}. Risk rules: {rules or 'none'}."
+    for place, symbol in enumerate(symbols):
+        if symbol not in today:
+            continue
+        own = [entry for entry in journal if entry.symbol == place]
+        entries = [entry for entry in own if entry.day == day]
+        ended = {entry.order for entry in entries if entry.event == codes.FILLED}
+        ordering = [e for e in entries if e.event in _ORDERING and not (e.order and e.order in ended)]
+        held, close = _held(own, day), today[symbol].close[-1]
+        yield f"  {symbol}"
+        yield from (f"    Trading: {entry_in_words(e, symbols)}." for e in entries if e not in ordering)
+        yield f"    Holding: {amount(held)}, which is {held * close / equity:.1%} of equity."
+        yield from _decision(decided.get((day, place)), today[symbol].adjustment[-1])
+        for entry in ordering:
+            value = entry.quantity * (entry.price or close)
+            share = f", worth {value:,.2f} or {value / equity:.1%} of equity" * bool(value)
+            yield f"    Sizing and risk: {entry_in_words(entry, symbols)}{share}."
+            if entry.event == codes.PLACED:
+                yield from _outcome(entry, own, symbols)
+        if not ordering:
+            yield "    Sizing and risk: no new order is needed."
+
+
+def _held(entries: Sequence[Entry], day: int) -> float:
+    held = 0.0
+    for entry in entries:
+        if entry.day <= day and entry.event == codes.SPLIT:
+            held = entry.quantity
+        elif entry.day <= day and entry.event == codes.FILLED:
+            held += entry.side * entry.quantity
+    return round(held, 9)
+
+
+def _decision(advice: Advice | None, adjustment: float) -> Iterator[str]:
+    if advice is None:
+        yield "    Decision: none, as the strategy is still warming up."
+        return
+    decision = advice.decision
+    if advice.fitted:
+        yield "    Learning: fitted from scratch today."
+    yield from (f"    Note: {note}" for note in advice.notes)
+    yield from (f"    Figure: {name} = {value:.6g}" for name, value in (decision.figures or {}).items())
+    asked = "hold" if decision.action == codes.HOLD else decision  # Its limits are only for a second try.
+    yield f"    Decision: {asked}" + f" ({decision.reason})" * bool(decision.reason) + "."
+    if adjustment != 1 and (decision.figures or decision.buy_limit or decision.sell_limit):
+        yield f"    Scale: dividends and splits make its prices {adjustment:.6g} times the traded ones."
+
+
+def _outcome(placed: Entry, entries: Sequence[Entry], symbols: Sequence[str]) -> Iterator[str]:
+    later = [entry for entry in entries if entry.order == placed.order and entry.event != codes.PLACED]
+    for entry in later:
+        yield f"    Outcome on {records.day_date(entry.day)}: {entry_in_words(entry, symbols)}."
+    if not any(entry.event in (codes.FILLED, codes.CANCELLED) for entry in later):
+        yield "    Outcome: the order is still open."

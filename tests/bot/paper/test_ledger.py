@@ -1,0 +1,171 @@
+"""The account's file: its formats, and what happens to it in a crash or on a full disk."""
+
+import itertools
+import os
+import random
+import resource
+import signal
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from bot import paper
+from bot.paper import ledger
+from tests.bot.paper.accounts import ACCOUNT, assert_equals_backtest, books_of, feed, in_child, open_on, sql
+from tests.scenarios import swanwick
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+
+FORMATS = Path(__file__).parent / "formats"
+READING = [
+    ["status"],
+    ["step"],
+    ["verify"],
+    ["pause"],
+    ["adopt"],
+    ["export"],
+    ["run"],
+    ["explain", "2020-01-01"],
+]
+
+
+def example(version):
+    with closing(sqlite3.connect(ACCOUNT)) as connection:
+        connection.executescript(
+            (FORMATS / f"{version}.sql").read_text().replace("/home/me", str(Path.cwd()))
+        )
+
+
+def step():
+    paper.step(ACCOUNT)
+
+
+@pytest.mark.parametrize("version", range(1, len(ledger.MIGRATIONS) + 1))
+def test_the_stored_example_of_each_format_is_read_verified_and_stepped(version):
+    example(version)
+    # It bought 10 at 100 with 1,001 of its 1,010, paying 0.1%, and was then paid a dividend of 1.
+    run = paper.status(ACCOUNT).to_plain()["runs"][0]
+    assert (run["positions"], run["cash"], run["final_equity"]) == ({"A": 10}, 19, 1039)
+    assert paper.verify(ACCOUNT).difference is None
+    Path("A.csv").write_text(
+        "date,open,high,low,close\n2024-01-04,102,102,102,102\n2024-01-05,110,110,110,110\n"
+    )
+    paper.step(ACCOUNT)
+    assert (
+        paper.status(ACCOUNT).runs[0].measures["final_equity"] == 19 + 1100 - 1.1
+    )  # Its flatten was pending.
+
+
+def test_an_older_format_is_migrated_whole_or_not_at_all(monkeypatch):
+    example(1)
+    latest = [*ledger.MIGRATIONS]
+    monkeypatch.setattr(ledger, "MIGRATIONS", [*latest, "CREATE TABLE extra (n); no statement"])
+    assert swanwick("paper", "status", ACCOUNT).status == 2
+    assert sql("PRAGMA user_version") == [(1,)]
+    monkeypatch.setattr(ledger, "MIGRATIONS", [*latest, "CREATE TABLE extra (n)"])
+    assert swanwick("paper", "status", ACCOUNT).status == 0
+    assert (sql("PRAGMA user_version"), sql("SELECT * FROM extra")) == ([(len(latest) + 1,)], [])
+    monkeypatch.setattr(ledger, "MIGRATIONS", latest)
+    assert "Upgrade" in swanwick("paper", "step", ACCOUNT).err
+
+
+@pytest.mark.parametrize("kind", ["text", "empty", "another database", "cut short", "missing", "folder"])
+def test_a_file_that_is_no_account_is_refused_and_left_alone(kind):
+    if kind == "another database":
+        sql("CREATE TABLE days (date)")
+    elif kind == "cut short":
+        example(1)
+        ACCOUNT.write_bytes(ACCOUNT.read_bytes()[:9000])
+    elif kind == "folder":
+        ACCOUNT.mkdir()
+    elif kind != "missing":
+        ACCOUNT.write_text("date,close\n" * 50 * (kind == "text"))
+    before = {file: file.is_file() and file.read_bytes() for file in Path().iterdir()}
+    for command, *rest in READING:
+        refused = swanwick("paper", command, ACCOUNT, *rest)
+        assert (refused.status, refused.err.count("\n"), "account" in refused.err) == (2, 1, True)
+    assert {file: file.is_file() and file.read_bytes() for file in Path().iterdir()} == before
+
+
+def test_open_never_overwrites_and_leaves_nothing_when_it_fails():
+    prices = feed()
+    assert swanwick("paper", "open", ACCOUNT, prices, "--strategy", "w2v").status == 2  # Too little history.
+    assert not ACCOUNT.exists()
+    assert (
+        "Check the folder" in swanwick("paper", "open", "A.csv/a", prices, "--strategy", "buy-and-hold").err
+    )
+    before = prices.path.read_bytes()
+    assert "never overwritten" in swanwick("paper", "open", prices, prices, "--strategy", "buy-and-hold").err
+    assert prices.path.read_bytes() == before
+
+
+def test_a_second_process_is_refused_under_any_name_and_readers_are_not(monkeypatch):
+    monkeypatch.setattr(ledger, "LOCK_SECONDS", 0)
+    open_on(prices := feed())
+    paper.step(ACCOUNT)
+    Path("link.db").symlink_to(ACCOUNT)
+    with ledger.sole_use(ACCOUNT.resolve()):
+        assert "in use" in swanwick("paper", "step", "link.db").err
+        for command in (["status"], ["verify"], ["explain", prices.date(29)], ["export"]):
+            assert swanwick("paper", command[0], ACCOUNT, *command[1:]).status == 0
+
+
+def test_a_full_disk_ends_in_a_message_with_the_books_intact():
+    options = open_on(prices := feed(days=90))
+    paper.step(ACCOUNT)
+    prices.grow(60)
+
+    def step_on_a_full_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (ACCOUNT.stat().st_size + 4096,) * 2)
+        failed = swanwick("paper", "step", ACCOUNT)
+        assert (failed.status, "free space" in failed.err, failed.err.count("\n")) == (1, True, 1)
+
+    assert in_child(step_on_a_full_disk) == 0
+    last = paper.status(ACCOUNT).health.last_bar
+    assert last < str(prices.date(89))
+    assert_equals_backtest(options, end=last)
+    paper.step(ACCOUNT)
+    assert_equals_backtest(options)
+
+
+def test_a_kill_before_any_write_of_a_day_leaves_none_of_it(monkeypatch):
+    options = open_on(prices := feed())
+    paper.step(ACCOUNT)
+    prices.grow()
+    before, insert = books_of(), ledger.Ledger.insert
+
+    def step_killed_at(write):
+        writes = itertools.count()
+
+        def dying(self, table, rows):
+            if next(writes) == write:
+                os.kill(os.getpid(), signal.SIGKILL)
+            insert(self, table, rows)
+
+        monkeypatch.setattr(ledger.Ledger, "insert", dying)
+        step()
+
+    for write in itertools.count():
+        if (status := in_child(lambda write=write: step_killed_at(write))) == 0:
+            break
+        assert (status, books_of()) == (-signal.SIGKILL, before)
+    assert write > 5
+    assert_equals_backtest(options)
+
+
+def test_a_plugin_with_state_survives_kills_at_random_across_a_refit_a_dividend_and_a_split():
+    a, b = feed("A", 60, 30, dividends=[36], splits=[48]), feed("B", 60, 30, seed=1, splits=[40])
+    options = open_on(a, companion=str(b), refit="monthly")
+    chance, began = random.Random(0), time.monotonic()
+    assert in_child(step) == 0
+    duration, killed = time.monotonic() - began, 0
+    while a.shown < 60:
+        a.grow(2), b.grow(2)
+        killed += in_child(step, chance.uniform(0, duration)) == -signal.SIGKILL
+        assert in_child(step) == 0
+    assert killed
+    assert_equals_backtest(options)
+    assert paper.status(ACCOUNT).runs[0].decisions["fitted"].sum() == 2
