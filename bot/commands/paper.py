@@ -23,10 +23,9 @@ app = Typer(help="Paper trade on the backtest's own loop.", no_args_is_help=True
 def open_account(settings: "Settings", context: Context, account: Account) -> None:
     """Make an account. Without --start it begins at the latest finished bar."""
     from bot.paper.display import show_opened
-    from bot.settings import CONFIG
     from bot.terminal import working
 
-    config = context.params["config"] or (CONFIG if CONFIG.exists() else None)
+    config = context.params["config"] or _local_config()
     with working():
         opened = paper.open_account(account, config, **given_options(context.params))
     show_opened(opened)
@@ -137,9 +136,17 @@ def adopt(settings: "Settings", context: Context, account: Account) -> None:
     from bot.terminal import say, working
 
     with working():
-        changes = paper.adopt(account, context.params["config"], **given_options(context.params))
+        changes = paper.adopt(
+            account, context.params["config"], default_config=_local_config(), **given_options(context.params)
+        )
     say("Adopted, from the next day handled:" if changes else "Nothing that the account follows has changed.")
     say(*(f"  {change}" for change in changes))
+
+
+def _local_config() -> Path | None:
+    from bot.settings import CONFIG
+
+    return CONFIG if CONFIG.exists() else None
 
 
 def _date(text: str) -> dt.date:

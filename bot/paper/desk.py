@@ -2,6 +2,7 @@
 
 import datetime as dt
 import hashlib
+import sys
 import time
 from collections.abc import Iterator
 from itertools import groupby
@@ -13,6 +14,7 @@ from bot.paper.records import ONE_DAY
 from bot.paper.snapshots import Snapshot
 from bot.universe import Universe
 from brokers.tape import Tape
+from strategies.catalogue import BUILT_IN
 from strategies.walk import Advice, walk
 
 CHECKPOINT_SECONDS = 5
@@ -23,9 +25,14 @@ class Desk:
 
     def __init__(self, ledger: Ledger, charter: Charter, run: int, universe: Universe) -> None:
         plan = charter.plan(run, universe)
-        neighbours = [name for code in charter.codes for name in code.neighbours]
-        self._modules = snapshots.plugin_modules([seat.recipe.kind for seat in plan.seats], neighbours)
-        self._as_loaded = snapshots.outside_state(self._modules)
+        self._codes = [
+            charter.codes[code] for code in sorted({seat.code for seat in charter.runs[run].seats})
+        ]
+        homes = sorted(
+            {seat.recipe.kind.__module__ for seat in plan.seats if seat.recipe.address not in BUILT_IN}
+        )
+        self._plugins = [sys.modules[name] for name in homes]
+        self._as_loaded = self._outside_state()
         self._file = snapshots.snapshot_file(ledger.path, run)
         seats = [(charter.seat_key(run, index), seat.first_row) for index, seat in enumerate(plan.seats)]
         hours = [series.market for series in charter.series]
@@ -61,9 +68,13 @@ class Desk:
     def checkpoint(self, seal: str, final: bool = False) -> None:
         """Save the signals now and then, so that work cut short by a time limit is not all done again."""
         if final or time.monotonic() - self._saved > CHECKPOINT_SECONDS:
-            if self._as_loaded is not None and snapshots.outside_state(self._modules) == self._as_loaded:
+            if self._as_loaded is not None and self._outside_state() == self._as_loaded:
                 snapshots.save(self._file, self._key, seal, self._state)
             self._saved = time.monotonic()
+
+    def _outside_state(self) -> bytes | None:
+        neighbours = [sys.modules[name] for code in self._codes for name in code.imported()]
+        return snapshots.outside_state([*self._plugins, *neighbours])
 
     @staticmethod
     def _by_day(tape: Tape, advice: Iterator[Advice | None]) -> Iterator[list[tuple[int, Advice | None]]]:

@@ -50,10 +50,12 @@ def read_supply(charter: Charter, series: Series, now: dt.datetime, until: dt.da
     cut = _being_written(series, now)
     try:
         supply = read(None)
-    except InputError:
-        if until is None:
-            raise
-        return read(until)
+    except InputError as error:
+        if until is not None:
+            return read(until)
+        if "config.toml" in str(error):
+            raise InputError(f"{error} After editing the config, run `swanwick paper adopt`.") from error
+        raise
     if (cut or _being_written(series, now)) and not supply.trouble:
         trouble = f"The last line of {series.file} has no line end, so it may be half written."
         return Supply(supply.prices.head(len(supply.prices) - 1), trouble)
@@ -85,7 +87,9 @@ def joined(series: Series, stored: Prices, supply: Supply, closed: NDArray[np.bo
     fresh = supply.prices
     after = int(np.searchsorted(fresh.date, stored.date[-1], side="right")) if len(stored) else 0
     if len(stored) and not (after and fresh.date[after - 1] == stored.date[-1]):
-        if supply.trouble and after == len(fresh) == len(stored) - 1:
+        if supply.trouble and np.array_equal(
+            fresh.date[-1:], stored.date[-2:-1]
+        ):  # That row is being rewritten.
             return stored, ""
         raise InputError(
             f"{series.address} no longer has the bar of {stored.date[-1]}, which the account has used, "

@@ -177,6 +177,8 @@ def sole_use(path: Path) -> Iterator[None]:
 
 def in_use(path: Path) -> bool:
     """Tell whether a daemon or a step holds the account."""
+    if not Path(f"{path}.lock").exists():  # A monitor must not make a lock file that only it can open.
+        return False
     try:
         with FileLock(f"{path}.lock", timeout=0):
             return False

@@ -57,17 +57,24 @@ def open_account(account: AccountPath, config: AccountPath | None = None, **opti
     return Opened(path, charter, [*job.notes, *ignored])
 
 
-def adopt(account: AccountPath, config: AccountPath | None = None, **options: Any) -> list[str]:
+def adopt(
+    account: AccountPath,
+    config: AccountPath | None = None,
+    *,
+    default_config: Path | None = None,
+    **options: Any,
+) -> list[str]:
     """Read the account's config and plug-ins again, with any further options, and return what changed.
 
     The new terms govern from the next day handled. A signal whose terms changed starts afresh on that day.
+    `default_config` is read only if the account has none.
     """
     with connect(account) as ledger:
         era, last = records.read_eras(ledger)[-1], ledger.last_day
         old, stored = era.charter, records.read_universe(ledger, era.charter)
         if options.get("start"):
             raise InputError("An account's start cannot change. Open a new account.")
-        origin = _origin(config or old.origin.config, options, old.origin)
+        origin = _origin(config or old.origin.config or default_config, options, old.origin)
         _, new = _resolve(_settings(origin), origin, last or old.start)
         _refuse_new_shape(old, new)
         new = _continuing(old, new, [len(prices) for prices in stored.prices])
@@ -165,7 +172,7 @@ def _refuse_new_shape(old: Charter, new: Charter) -> None:
             "symbols or companion": [(series.symbol, series.companion) for series in charter.series],
             "trading hours": [series.market.model_dump(include=HOURS) for series in charter.series],
             "starting cash": charter.cash,
-            "fixed weights": charter.weights,
+            "weights": (charter.weights, charter.portfolio.weights),
             "number of strategies": len(charter.runs),
         }
 

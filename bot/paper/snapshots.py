@@ -4,7 +4,6 @@ import hashlib
 import io
 import pickle
 import random
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -79,16 +78,6 @@ def restore(file: Path, key: str) -> tuple[str, Snapshot] | None:
         if digest == hashlib.sha256(body).hexdigest().encode() and header.split()[0] == key.encode():
             return header.split()[1].decode(), pickle.loads(pickled)
     return None
-
-
-def plugin_modules(kinds: Sequence[type], neighbours: Sequence[str]) -> list[ModuleType]:
-    """Return the modules of the user's own that some signals are written in."""
-    names = {kind.__module__ for kind in kinds if not kind.__module__.startswith("strategies.")}
-    return [
-        module
-        for name, module in sorted(sys.modules.items())
-        if name in names or (neighbours and getattr(module, "__dict__", {}).get("__file__") in neighbours)
-    ]
 
 
 def outside_state(modules: Sequence[ModuleType]) -> bytes | None:

@@ -95,7 +95,7 @@ def _step(ledger: Ledger, moment: Moment, broker: Broker) -> Stepped:
     agenda = draw_up(charter, stored, supplies, last, moment)
     notes = _handle(ledger, era, agenda, last, moment.now, broker) if agenda.days else []
 
-    troubles = [supply.trouble for supply in supplies if supply.trouble]
+    troubles = [health.redacted(supply.trouble) for supply in supplies if supply.trouble]
     ledger.set_health(failure=None, wait=agenda.wait, troubles=troubles or None)
     ledger.set_health(due=next_due(ledger, charter, agenda.universe))
     notes += [*health.waiting(ledger), *charter.edits()]

@@ -1,6 +1,7 @@
 """Sources that lag, halt, end, are cut short or are revised."""
 
 import datetime as dt
+import random
 from unittest import mock
 
 import pandas as pd
@@ -292,5 +293,23 @@ def test_a_symbol_that_ends_while_the_others_go_on_is_left_behind(rows):
     options = open_on(a, b)
     while a.shown < 60:
         a.grow(rows), b.grow(rows)
+        paper.step(ACCOUNT)
+    assert_equals_backtest(options)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_files_on_any_markets_with_halts_and_in_any_order_of_arrival_equal_the_backtest(seed):
+    chance, feeds, markets = random.Random(seed), [], {}
+    for number, name in enumerate("ABC"):
+        market = chance.choice(["us", "crypto", "generic", *["tw-etf"] * (name == "C")])
+        freq = "D" if market == "crypto" else "B"
+        table = random_walk(40, seed + number, "2023-03-01", freq, dividends=[12], splits=[15])[:"2023-03-24"]
+        halts = chance.sample([row for row in range(6, len(table) - 2) if row != 15], 2)
+        feeds.append(Feed(name, table.drop(table.index[halts]), 5))
+        markets[name] = {"market": market}
+    options = open_on(*feeds[:2], companion=str(feeds[2]), symbols=markets, refit="weekly")
+    while behind := [each for each in feeds if each.shown < len(each.table)]:
+        slowest = min(each.date(each.shown) for each in behind)
+        chance.choice([each for each in behind if (each.date(each.shown) - slowest).days < 5]).grow(2)
         paper.step(ACCOUNT)
     assert_equals_backtest(options)

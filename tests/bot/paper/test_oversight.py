@@ -221,12 +221,26 @@ def test_what_would_make_another_account_cannot_be_adopted(change):
 
 
 def test_an_edit_to_a_module_that_the_plugin_imports_stops_the_account_until_adopted():
-    Path("flip_period.py").write_text("PERIOD = 2")
+    Path("flip_period.py").write_text("from flip_parts.values import PERIOD")
+    Path("flip_parts").mkdir()
+    Path("flip_parts/values.py").write_text("PERIOD = 2")
     open_on(feed(), strategy=plugin("from flip_period import PERIOD" + FLIPPER.replace("% 2", "% PERIOD")))
-    Path("flip_period.py").write_text("PERIOD = 30")
-    assert "flip_period.py, which has changed" in swanwick("paper", "step", ACCOUNT).err
+    Path("flip_parts/values.py").write_text("PERIOD = 30")
+    assert "values.py, which has changed" in swanwick("paper", "step", ACCOUNT).err
     assert len(paper.adopt(ACCOUNT)) == 1
     assert len(paper.step(ACCOUNT).days) == 1
+
+
+def test_an_unexplained_jump_stops_the_account_until_its_split_is_declared_and_adopted():
+    prices = Feed("A", bars(58.7, 58.7, 14.675), 2)
+    open_on(prices, strategy="buy-and-hold", start=prices.date(0), **FREE)
+    paper.step(ACCOUNT)
+    prices.grow()
+    assert "paper adopt" in swanwick("paper", "step", ACCOUNT).err
+    Path("config.toml").write_text("[reading]\nsplits.A.2024-01-03 = 4")
+    assert "reading.splits" in swanwick("paper", "adopt", ACCOUNT).out
+    paper.step(ACCOUNT)
+    assert paper.status(ACCOUNT).runs[0].equity.tolist() == pytest.approx([10_000] * 3)
 
 
 def test_the_export_is_the_backtests_csv_files():

@@ -166,6 +166,16 @@ class Counter(Signal):
     assert paper.verify(ACCOUNT).difference is None
 
 
+def test_state_kept_in_a_neighbouring_module_is_replayed_too():
+    Path("tally.py").write_text("seen = []")
+    counting = "import tally; tally.seen.append(1); return Decision.hold(figures={'n': len(tally.seen)})"
+    open_on(prices := feed(), strategy=plugin(ALWAYS_BUY.replace("return Decision.buy()", counting)))
+    for _ in range(3):
+        paper.step(ACCOUNT)
+        prices.grow()
+    assert paper.status(ACCOUNT).runs[0].decisions["n"].tolist() == [1, 2, 3]
+
+
 COUNTING = """
 from pathlib import Path
 from strategies import Decision, Signal
