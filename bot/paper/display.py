@@ -35,7 +35,7 @@ def show_statement(statement: "Statement") -> None:
     paused = ", paused" * statement.paused
     say(f"{statement.path.name}: {wording.symbols_in_brief(charter.symbols)}, {span}{paused}", style="bold")
     print_table(["", *(run.strategy for run in statement.compared)], wording.measure_rows(statement.compared))
-    for run, books in zip(statement.runs, statement.books, strict=True):
+    for run, books, expectation in zip(statement.runs, statement.books, statement.expectations, strict=True):
         say(f"{run.strategy} has cash of {books.account.cash:,.2f}", style="bold")
         for symbol, held in zip(books.symbols, books.positions, strict=True):
             if held.quantity:
@@ -47,6 +47,7 @@ def show_statement(statement: "Statement") -> None:
             say(f"  Next open: {what} {price} ({order['reason']}).")
         if not orders:
             say("  No orders for the next open.")
+        say(f"  {expectation}")
     idle = "a step is running" if health.running else "none, as no daemon is running"
     say("", f"Health: {'needs attention' if health.problems else 'good'}", style="bold")
     say(

@@ -17,6 +17,7 @@ from bot.paper.intake import ends_line
 from bot.paper.ledger import AccountPath, connect, create, located, refuse_existing, utc_now
 from bot.paper.records import ONE_DAY
 from bot.recipes import find_lineup
+from bot.research.expectation import prior_records
 from bot.settings import Settings, read_config
 from bot.universe import companion_source, load_universe, traded_sources, with_demonstration
 from brokers.errors import InputError, RunError
@@ -46,7 +47,9 @@ def open_account(account: AccountPath, config: AccountPath | None = None, **opti
     origin = _origin(config, options)
     settings = _settings(origin)
     job, charter = _resolve(settings, origin, settings.start)
+    priors = prior_records(job)
     with create(path) as ledger:
+        ledger.set_health(priors=priors)
         records.write_charter(ledger, charter, charter.start, [], utc_now())
         for series, prices in zip(charter.series, job.universe.series, strict=True):
             history = prices.until(np.datetime64(charter.start - ONE_DAY))
@@ -75,15 +78,17 @@ def adopt(
         if options.get("start"):
             raise InputError("An account's start cannot change. Open a new account.")
         origin = _origin(config or old.origin.config or default_config, options, old.origin)
-        _, new = _resolve(_settings(origin), origin, last or old.start)
+        job, new = _resolve(_settings(origin), origin, last or old.start)
         _refuse_new_shape(old, new)
         new = _continuing(old, new, [len(prices) for prices in stored.prices])
         changes = list(_changes(old, new))
+        priors = prior_records(job) if changes else ledger.health("priors")
         with ledger.transaction():
             if (ledger.last_day, records.read_eras(ledger)[-1].number) != (last, era.number):
                 raise RunError("The account moved on meanwhile, so nothing was adopted. Try again.")
             if changes or new.origin != old.origin:
                 records.write_charter(ledger, new, last + ONE_DAY if last else old.start, changes, utc_now())
+            ledger.set_health(priors=priors)
     return changes
 
 

@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from bot.paper import health, interventions, records
 from bot.paper.charter import Charter
 from bot.paper.ledger import AccountPath, Ledger, connect, in_use, utc_now
 from bot.paper.records import ONE_DAY
+from bot.research.expectation import Expectation, expectation
 from bot.results import Run
 from bot.universe import Universe
 from brokers import codes
@@ -47,6 +49,12 @@ class Statement:
     books: Sequence[Books]
     health: Health
     notes: Sequence[str]
+    priors: Sequence[Any]
+
+    @property
+    def expectations(self) -> list[Expectation]:
+        """Whether each run is within the range that its backtest predicts."""
+        return [expectation(run, prior) for run, prior in zip_longest(self.runs, self.priors)]
 
     @property
     def compared(self) -> list[Run]:
@@ -66,6 +74,7 @@ class Statement:
             "runs": [run.to_plain() | unstarted | {"orders": open_orders(books)} for run, books in runs],
             "benchmark": self.benchmark.to_plain() | unstarted,
             "markets": {series.symbol: series.market.name for series in self.charter.traded},
+            "expectations": [each.to_plain() for each in self.expectations],
             "paused": self.paused,
             "health": {"ok": not self.health.problems, **vars(self.health)},
             "notes": list(self.notes),
@@ -109,7 +118,10 @@ def read_statement(ledger: Ledger, now: dt.datetime) -> Statement:
         *health.waiting(ledger),
         *charter.edits(),
     ]
-    return Statement(ledger.path, charter, universe, runs, benchmark, books, _health(ledger, now), notes)
+    priors = ledger.health("priors") or []
+    return Statement(
+        ledger.path, charter, universe, runs, benchmark, books, _health(ledger, now), notes, priors
+    )
 
 
 def _run(ledger: Ledger, charter: Charter, universe: Universe, run: int) -> Run:

@@ -304,7 +304,7 @@ def _revisit(
     wanted = {variant.name: variant for variant in (best, *(choice.variant for choice in choices[:-1]))}
     intents = {}
     for key, result in zip(
-        wanted, workers.all(partial(intents_of, name), list(wanted.values())), strict=True
+        wanted, workers.all(partial(intents_of, name), list(wanted.values()), "walk-forward"), strict=True
     ):
         if isinstance(result, Failure):
             raise result.as_error(f"The chosen trial {wanted[key].params} failed when it was run again:")

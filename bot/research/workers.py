@@ -1,6 +1,7 @@
 """Running many pieces of work on one bench: in this process, on all local cores, or on a Dask cluster."""
 
 import hashlib
+import os
 import sys
 import threading
 import time
@@ -66,6 +67,19 @@ def _run_batch(
             _unpacked[key] = unpack(parcel)
         began = time.monotonic()
         return [attempt(work, _unpacked[key], item) for item in items], time.monotonic() - began
+
+
+def _end_with(parent: int) -> None:
+    """See that this worker does not outlive a sweep that is killed outright."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    # On Windows the parent is a launcher, and a process's parent never changes.
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
 
 
 class Workers(ExitStack):
@@ -192,8 +206,9 @@ class Workers(ExitStack):
 
         self._parcel = self._parcel or self._pack()
         single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-        # The timeout ends the processes of a sweep that was killed outright.
-        self._executor = ProcessPoolExecutor(self._capacity(), timeout=20, env=single)
+        self._executor = ProcessPoolExecutor(
+            self._capacity(), initializer=_end_with, initargs=(os.getpid(),), env=single
+        )
         self.callback(self._executor.shutdown, kill_workers=True)
         return self._executor.submit(_run_batch, self._key, self._parcel, work, items)
 

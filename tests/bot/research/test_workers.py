@@ -7,10 +7,11 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import cloudpickle
+import psutil
 import pytest
 
 from bot import RunError, sweep
@@ -168,6 +169,32 @@ def test_a_cluster_without_the_plug_in_gives_the_same_results_though_a_worker_is
         Path("diary.wait-5").unlink()
         assert running.result(120).to_plain() == expected
     assert {int(pid) for days, pid in diary() if days == "5"} == set(team)
+
+
+def test_a_sweep_killed_outright_leaves_no_process_and_resumes(run, tmp_path):
+    PRICES.to_csv("X.csv")
+    Path("diary.wait-4").touch()
+    arguments = [
+        "sweep",
+        "X.csv",
+        "--strategy",
+        "mine/momentum.py",
+        "--grid",
+        "days=2..5",
+        "--refit",
+        "never",
+    ]
+    arguments += ["--set", f"diary={tmp_path / 'diary'}"]
+    with subprocess.Popen([sys.executable, "-P", "-m", "bot", *arguments, "--jobs", "2"]) as process:
+        try:
+            stuck = psutil.Process(int(until(lambda: dict(diary()).get("4"))))
+            until(lambda: list(cache_folder().glob("sweeps/*/scores-*.npz")))
+        finally:
+            process.kill()
+    with suppress(psutil.NoSuchProcess):
+        until(lambda: stuck.status() == psutil.STATUS_ZOMBIE)
+    Path("diary.wait-4").unlink()
+    assert "taken from an interrupted run" in swanwick(*arguments, "--jobs", "1").out
 
 
 def test_a_worker_with_other_versions_is_refused(run):
