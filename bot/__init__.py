@@ -3,12 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from bot.own_packages import claim_names
+
 if TYPE_CHECKING:
     from bot.backtesting import Backtest, backtest
     from bot.checking import check
     from bot.research.sweeping import Sweep, sweep
     from bot.results import Run
     from brokers.errors import InputError, RunError
+
+claim_names()
 
 __all__ = ["Backtest", "InputError", "Run", "RunError", "Sweep", "backtest", "check", "sweep"]
 

@@ -167,3 +167,7 @@ def test_the_users_own_folders_called_strategies_and_models_do_no_harm():
     ]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ)
     assert done.returncode == 0, done.stderr
+
+    script = "from bot import backtest; print(backtest('ACME.csv', 'macd').runs[0].strategy)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "macd\n", done.stderr
