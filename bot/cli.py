@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bot.commands import backtest, check, data, paper, strategies, sweep
+from bot.commands import backtest, check, data, paper, reproduce, strategies, sweep
 from brokers.errors import InputError, RunError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app.command()(strategies.new)
 app.command()(strategies.init)
 app.add_typer(data.app, name="data")
 app.command()(sweep.sweep)
+app.command()(reproduce.reproduce)
 app.add_typer(paper.app, name="paper")
 
 

@@ -1,0 +1,1 @@
+"""The Word2Vec candlestick paper, on the largest US stocks."""
