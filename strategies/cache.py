@@ -9,9 +9,11 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import Any
 
 from brokers.folders import cache_folder
 from strategies.decision import Decision
+from strategies.exhibit import Exhibit
 from strategies.walk import Advice, Plan
 
 LIBRARIES = (
@@ -60,18 +62,39 @@ def cache_file(plan: Plan) -> Path | None:
 
 def recall(file: Path) -> list[Advice | None] | None:
     """Return the stored advice, or None if there is none or it is damaged."""
+    if _read(_exhibit_file(file)) is None or (rows := _read(file)) is None:
+        return None
+    return [row and Advice(Decision(*row[0]), row[1], tuple(row[2])) for row in rows]
+
+
+def remember(file: Path, advice: Sequence[Advice | None]) -> None:
+    """Store advice. Its exhibits go in a file of their own, so that a report need not read it all."""
+    _write(_exhibit_file(file), [exhibit for each in advice if each for exhibit in each.exhibits])
+    _write(file, [each and each[:3] for each in advice])
+
+
+def exhibits(plan: Plan) -> list[Exhibit]:
+    """Return what the signals of a plan that has been run showed, whether it was walked or recalled."""
+    if plan.shown or not (file := cache_file(plan)):
+        return [exhibit for shown in plan.shown.values() for exhibit in shown]
+    return [Exhibit(*row) for row in _read(_exhibit_file(file)) or ()]
+
+
+def _exhibit_file(file: Path) -> Path:
+    return file.with_suffix(".exhibits")
+
+
+def _read(file: Path) -> Any:
     try:
         digest, _, text = file.read_bytes().partition(b"\n")
     except OSError:
         return None
-    if digest != hashlib.sha256(text).hexdigest().encode():
-        return None
-    return [row and Advice(Decision(*row[0]), row[1], tuple(row[2])) for row in json.loads(text)]
+    return json.loads(text) if digest == hashlib.sha256(text).hexdigest().encode() else None
 
 
-def remember(file: Path, advice: Sequence[Advice | None]) -> None:
-    """Store advice. A cache that cannot be written costs only time, so that is no error."""
-    text = json.dumps(advice).encode()
+def _write(file: Path, value: Any) -> None:
+    """A cache that cannot be written costs only time, so that is no error."""
+    text = json.dumps(value).encode()
     with suppress(OSError):
         file.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as draft:

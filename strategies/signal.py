@@ -1,13 +1,16 @@
 """The interface that every strategy implements."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, get_origin, get_type_hints
 
+from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict, create_model
 
 from brokers.bars import Bars
 from brokers.markets import GENERIC, Market
 from strategies.decision import Decision, Decisions
+from strategies.exhibit import Exhibit, candles, lines
 
 S = TypeVar("S", bound="Signal")
 
@@ -21,7 +24,7 @@ class Context:
     market: Market = GENERIC
     cash: float = GENERIC.cash
     seed: int = 0
-    notes: list[str] = field(default_factory=list, compare=False, repr=False)
+    notes: list[str | Exhibit] = field(default_factory=list, compare=False, repr=False)
 
 
 class Signal:
@@ -70,6 +73,14 @@ class Signal:
     def note(self, text: str) -> None:
         """Tell the user something about today's fit. Notes are kept, and the last fit's are printed."""
         self.context.notes.append(str(text))
+
+    def show_lines(self, title: str, named: Mapping[str, tuple[ArrayLike, ArrayLike]]) -> None:
+        """Attach a small chart to today's fit, for the report. Each line is its x and its y values."""
+        self.context.notes.append(lines(title, named))
+
+    def show_candles(self, title: str, rows: ArrayLike, names: Sequence[str] | None = None) -> None:
+        """Attach candles to today's fit, for the report. Each is a row of open, high, low and close."""
+        self.context.notes.append(candles(title, rows, names))
 
     def part(self, kind: type[S], **parameters: Any) -> S:
         """Return another signal that shares this one's context, to blend or wrap."""

@@ -12,17 +12,19 @@ from brokers.tape import Tape
 from strategies.catalogue import Recipe
 from strategies.decision import Decision
 from strategies.errors import SignalError, described, located
+from strategies.exhibit import Exhibit
 from strategies.progress import has_listener, report_steps
 from strategies.schedule import Refit, period_starts
 from strategies.signal import Context, Signal, overrides
 
 
 class Advice(NamedTuple):
-    """One day's decision for one symbol, whether the signal learned from scratch first, and its notes."""
+    """One day's decision for one symbol, whether the signal learned from scratch first, and what it said."""
 
     decision: Decision
     fitted: bool = False
     notes: tuple[str, ...] = ()
+    exhibits: tuple[Exhibit, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,11 @@ class Plan:
             min(int(p.date[seat.first_row].astype(int)) for p, seat in pairs if seat.first_row < len(p)) - 1
         )
 
+    @cached_property
+    def shown(self) -> dict[tuple[int, int], tuple[Exhibit, ...]]:
+        """What signals have shown in a walk of this plan, by symbol and row. Read `cache.exhibits`."""
+        return {}
+
     def new_signals(self) -> list[Signal]:
         return [seat.new_signal() for seat in self.seats]
 
@@ -79,7 +86,10 @@ def walk(plan: Plan, tape: Tape, signals: Sequence[Signal]) -> Iterator[Advice |
                 yield None
                 continue
             fitting = learns[symbol] and (row == first_rows[symbol] or refits[symbol][row])
-            yield advise(signals[symbol], history.bars(symbol), fitting)
+            advice = advise(signals[symbol], history.bars(symbol), fitting)
+            if advice.exhibits:
+                plan.shown[symbol, row] = advice.exhibits
+            yield advice
 
 
 def advise(signal: Signal, bars: Bars, fitting: bool) -> Advice:
@@ -101,9 +111,15 @@ def advise(signal: Signal, bars: Bars, fitting: bool) -> Advice:
         )
     if not signal.context.notes:
         return Advice(decision, fitting)
-    notes = tuple(signal.context.notes)
-    signal.context.notes.clear()
-    return Advice(decision, fitting, notes)
+    said = signal.context.notes
+    notes = tuple(each for each in said if isinstance(each, str))
+    exhibits = tuple(
+        each._replace(symbol=bars.symbol, date=str(bars.date[-1]))
+        for each in said
+        if isinstance(each, Exhibit)
+    )
+    said.clear()
+    return Advice(decision, fitting, notes, exhibits)
 
 
 def fail(signal: Signal, bars: Bars, hook: str, problem: str, error: BaseException | None = None) -> NoReturn:

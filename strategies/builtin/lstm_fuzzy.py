@@ -165,6 +165,10 @@ class LstmFuzzy(Signal):
         best = fitness(self._sets, trades_a_year=0)
         figure = f"return {best:.1%}" if self.fitness == "return" else f"Sharpe {best:.2f}"
         self.note(f"fuzzy sets evolved on {len(forecasts):,} days, {figure} (in-sample)")
+        for name, (buy, low, high, sell) in zip(fuzzy.VARIABLES, self._sets, strict=True):
+            hold = [low, (low + high) / 2, high], [0, 1, 0]
+            sets = {"buy": ([0, buy], [1, 0]), "hold": hold, "sell": ([sell, 100], [0, 1])}
+            self.show_lines(f"Membership functions of {name}", sets)
 
     def _fuzzy_inputs(self, bars: Bars, corrected: Floats) -> tuple[Floats, Floats]:
         """Return the last days' usable forecasts, and the K, D and RSI that the fuzzy system reads."""

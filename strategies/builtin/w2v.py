@@ -66,6 +66,8 @@ class W2v(Signal):
         self._softmax = Softmax(self.regularisation)
         self._learn(bars)
         self.note(f"{size} words, silhouette {self._vocabulary.silhouette:.2f} (in-sample)")
+        moves = 100 * (np.insert(self._vocabulary.centres, 0, 1, axis=1) - 1)
+        self.show_candles("The candle vocabulary: each word, in % from its open", moves[:500])
 
     def update(self, bars: Bars) -> None:
         today = shapes(bars.open[-1:], bars.high[-1:], bars.low[-1:], bars.close[-1:])
