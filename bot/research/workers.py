@@ -1,6 +1,7 @@
 """Running many pieces of work on one bench: in this process, on all local cores, or on a Dask cluster."""
 
 import hashlib
+import logging
 import os
 import sys
 import threading
@@ -107,6 +108,8 @@ class Workers(ExitStack):
     ) -> Iterator[list[tuple[int, R | Failure]]]:
         """Yield the results in batches as they come, each with its item's place."""
         waiting, done, began = deque(range(len(items))), 0, time.monotonic()
+        if label and items:
+            progress.report_steps(label, 0, len(items))
         for source in (self._here, self._elsewhere):
             for batch in source(work, items, waiting):
                 waiting.extend(place for place, result in batch if result is None)
@@ -158,6 +161,21 @@ class Workers(ExitStack):
     def _elsewhere(
         self, work: Any, items: Sequence[Any], waiting: deque[int]
     ) -> Iterator[list[tuple[int, Any]]]:
+        try:
+            yield from self._farmed_out(work, items, waiting)
+        except (InputError, RunError):
+            raise
+        except Exception as error:
+            remedy = (
+                "Check that they are running, with Swanwick installed" if self._client else "Try --jobs 1"
+            )
+            raise RunError(
+                f"The workers failed ({described(error)}). {remedy}. A sweep resumes when it is repeated."
+            ) from error
+
+    def _farmed_out(
+        self, work: Any, items: Sequence[Any], waiting: deque[int]
+    ) -> Iterator[list[tuple[int, Any]]]:
         running: dict[Future[Any], list[int]] = {}
         suspects: deque[int] = deque()  # They were under way when a process died, and now run one at a time.
         alone = None
@@ -179,13 +197,6 @@ class Workers(ExitStack):
                         suspects.extend(places)
                     else:
                         yield [(alone, Failure("The process that ran it died, and did so again."))]
-                except (InputError, RunError):
-                    raise
-                except Exception as error:
-                    raise RunError(
-                        f"The workers failed: {described(error)}. Check that they are running, with Swanwick "
-                        "installed. A sweep resumes when it is repeated."
-                    ) from error
                 else:
                     self._pace = max(seconds / len(places), 1e-6)
                     yield list(zip(places, results, strict=True))
@@ -226,6 +237,10 @@ class Workers(ExitStack):
             raise InputError(
                 "--scheduler needs Dask. Install it with: pip install 'swanwick[cluster]'"
             ) from error
+        # A lost scheduler is reported in one line, where Dask would log a traceback.
+        log = logging.getLogger("distributed.client")
+        self.callback(log.setLevel, log.level)
+        log.setLevel(logging.CRITICAL)
         try:
             self._client = self.enter_context(Client(address, timeout=CLUSTER_PATIENCE, set_as_default=False))
             self._client.wait_for_workers(1, timeout=CLUSTER_PATIENCE)
