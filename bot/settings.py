@@ -101,11 +101,11 @@ class Settings(BaseModel):
                 f"Unknown market '{like}' in [markets.{name}]. {suggest(str(like), MARKETS)} "
                 f'A new market starts from a built-in one, with like = "{GENERIC.name}".'
             )
+        if self.slippage is not None:
+            changes["slippage"] = self.slippage
         changes |= {
             key.removeprefix("market."): v for key, v in self.set.items() if key.startswith("market.")
         }
-        if self.slippage is not None:
-            changes["slippage"] = self.slippage
         try:
             return Market.model_validate({**dict(MARKETS[like]), **changes, "name": name})
         except ValidationError as error:

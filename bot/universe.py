@@ -1,9 +1,9 @@
 """Loading a run's symbols and companion, each on its market."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 
 import numpy as np
 
@@ -100,12 +100,16 @@ def _check_symbols(settings: Settings, traded: Sequence[Source], companion: Sour
     if count > 1:
         places = " and ".join(source.address for source in traded if source.symbol == symbol)
         raise InputError(f"{symbol} is given twice, by {places}. Drop or rename one.")
+    # One config may serve runs on different symbols, so only another spelling of one of these is an error.
     known = [source.symbol for source in (*traded, companion) if source]
+    unset = {_bare(symbol): symbol for symbol in known if symbol not in settings.symbols}
     for name in settings.symbols:
-        # One config may serve runs on different symbols, so only a likely slip of the pen is an error.
-        others = {each.upper(): each for each in known if each not in settings.symbols}
-        if name not in known and (near := get_close_matches(name.upper(), others, n=1, cutoff=0.75)):
-            raise InputError(f"[symbols.{name}] is not in this run. Did you mean '{others[near[0]]}'?")
+        if name not in known and _bare(name) in unset:
+            raise InputError(f"[symbols.{name}] is not in this run. Did you mean '{unset[_bare(name)]}'?")
+
+
+def _bare(symbol: str) -> str:
+    return re.sub(r"\.[A-Z]{2,}$|[\W_]", "", symbol.upper())
 
 
 def _load_companion(settings: Settings, source: Source, traded: Sequence[Prices]) -> Prices:
@@ -118,10 +122,13 @@ def _load_companion(settings: Settings, source: Source, traded: Sequence[Prices]
     companion = _load(settings, source, market)
     if own or not settings.market or any(_same_calendar(companion, prices) for prices in traded):
         return companion
-    note = (
-        f"{source.symbol} trades on other days, so it is not on {market.name}, and its bars count only "
-        f"after midnight UTC. State its market with --set symbols.{source.symbol}.market=NAME."
-    )
+    doubt = f"The companion {source.symbol} trades on other days, so it may not be on {market.name}"
+    remedy = f"State its market with --set symbols.{source.symbol}.market=NAME."
+    # Only the history may decide this. If later days did, they would change earlier decisions.
+    before = companion.until(np.datetime64(settings.start or companion.date[0], "D"))
+    if not len(before) or any(_same_calendar(before, prices) for prices in traded):
+        raise InputError(f"{doubt}, and could close later and give away the future. {remedy}")
+    note = f"{doubt}, and its bars count only after midnight UTC. {remedy}"
     return replace(companion, market=GENERIC, notes=(*companion.notes, note))
 
 

@@ -34,8 +34,9 @@ class Position:
     fixed_weight: bool = False
     quantity: float = 0.0
     mark: float = 0.0  # The latest price.
-    volume: float = -1.0  # The last bar's; negative where unknown.
+    volume: float = -1.0  # The last traded bar's; negative where unknown.
     volatility: float = 0.0
+    in_session: bool = False  # Between its open and its close.
 
     goal: int = codes.SELL  # The latest action other than hold.
     fraction: float = 0.0
@@ -45,6 +46,7 @@ class Position:
 
     entry_price: float = 0.0
     highest: float = 0.0
+    scale: float = 1.0  # How far the volatility target has scaled the holding down.
     cooldown: int = 0
     exit_reason: int = codes.NO_REASON  # Why the holding must go, whatever the signal says.
 

@@ -33,7 +33,7 @@ class Market(BaseModel):
     levy_per_share: Money = Field(0, description="A regulator's fee per share sold, rounded up to the cent.")
     levy_cap: Money = Field(0, description="The most that `levy_per_share` comes to. 0 is no cap.")
     slippage: Rate = Field(0.0005, description="How much worse than the open a market order fills.")
-    quantity_step: float = Field(1, gt=0, description="Orders are multiples of this amount.")
+    quantity_step: float = Field(1, ge=1e-18, description="Orders are multiples of this amount.")
     ticks: tuple[tuple[Money, Money], ...] = Field(
         (), max_length=MAX_TICK_BANDS, description="Pairs of a price and the tick from that price up."
     )
@@ -57,6 +57,8 @@ class Market(BaseModel):
     def _in_order(self) -> Self:
         if list(self.ticks) != sorted(self.ticks) or list(self.price_limits) != sorted(self.price_limits):
             raise ValueError("list ticks and price_limits in rising order")
+        if any(time != dt.time(time.hour, time.minute) for time in (self.opens, self.closes)):
+            raise ValueError("give opens and closes as local times in whole minutes")
         if self.closes != dt.time(0) and self.closes <= self.opens:
             raise ValueError("closes must be later than opens")
         return self

@@ -89,6 +89,7 @@ class Prices:
     @cached_property
     def volatility(self) -> Floats:
         """Annual volatility from an exponential average of squared returns; 0 until there are enough."""
-        squares = pd.Series(np.log(self.close * self.adjustment)).diff() ** 2
-        variance = squares.ewm(span=VOLATILITY_DAYS, min_periods=VOLATILITY_WARMUP).mean().fillna(0)
+        traded = pd.Series(np.log(self.close * self.adjustment))[~self.halted]  # A halt is not calm.
+        variance = (traded.diff() ** 2).ewm(span=VOLATILITY_DAYS, min_periods=VOLATILITY_WARMUP).mean()
+        variance = variance.reindex(range(len(self))).ffill().fillna(0)
         return np.asarray(np.sqrt(variance.to_numpy() * self.market.days_per_year))

@@ -5,6 +5,7 @@ import importlib
 import inspect
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import entry_points
@@ -15,6 +16,7 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from brokers.errors import InputError, suggest
+from strategies import neighbours
 from strategies.errors import described, first_problem, line_in, located
 from strategies.signal import Context, Signal, overrides, parameter_model
 
@@ -42,6 +44,17 @@ class Recipe:
     @property
     def parameter_names(self) -> list[str]:
         return list(parameter_model(self.kind).model_fields)
+
+    @property
+    def is_file(self) -> bool:
+        return self.address.lower().endswith(".py")
+
+    @property
+    def neighbours(self) -> list[Path]:
+        """The files beside a plug-in that it imports."""
+        file = Path(self.address)
+        found = neighbours.imported_files(file.parent, self.source) if self.is_file else []
+        return [each for each in found if each != file]
 
     @property
     def has_whole_array_form(self) -> bool:
@@ -75,6 +88,8 @@ class Recipe:
         except Exception as error:
             where = located(self.kind, "__init__", error)
             raise InputError(f"{self.name} cannot start ({where}): {described(error)}.") from error
+        if signal.context is not context:
+            raise InputError(f"{self.name} sets self.context, a name that Signal uses. Rename it.")
         if not hasattr(warmup, "__index__") or warmup < 0:
             raise InputError(
                 f"{self.name}'s warmup is {warmup!r}. Make it a whole number of bars, or a property."
@@ -85,10 +100,7 @@ class Recipe:
 def find(strategy: str | type[Signal] | Signal, folders: Sequence[Path] = ()) -> Recipe:
     """Return the recipe for a name, a `.py` path, a `Signal` class, or an instance with its parameters."""
     if isinstance(strategy, Signal):
-        recipe = find(type(strategy))
-        return replace(
-            recipe, parameters={k: v for k, v in vars(strategy).items() if k in recipe.parameter_names}
-        )
+        return _from_instance(strategy)
     if not isinstance(strategy, str):
         address = f"{getattr(strategy, '__module__', '')}:{getattr(strategy, '__name__', strategy)}"
         name = next((name for name, known in BUILT_IN.items() if known == address), address.partition(":")[2])
@@ -126,15 +138,17 @@ def available(folders: Sequence[Path] = ()) -> dict[str, list[str | Path]]:
     return places
 
 
-def from_source(path: Path, source: str | bytes) -> Recipe:
-    """Return the one signal that a plug-in's text defines, as if it had been read from `path`."""
+def from_source(path: Path, source: str | bytes, folder: Path | None = None) -> Recipe:
+    """Return the one signal that a plug-in's text defines, as if it had been read from `path`.
+
+    It imports its neighbours from its own folder, unless another is given.
+    """
     text = source if isinstance(source, str) else _decoded(path, source)
     # Named by its contents, so that it can hide no other module, and a stored signal finds the same code.
     module = ModuleType("swanwick_plugin_" + hashlib.sha256(f"{path}\0{text}".encode()).hexdigest()[:16])
     vars(module).update(__file__=str(path), __swanwick_source__=text)
     sys.modules[module.__name__] = module
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # Last, so that its neighbours can be imported but hide nothing.
+    neighbours.make_importable(folder or path.parent, text)
     try:
         exec(compile(text, path, "exec"), vars(module))
     except (Exception, SystemExit) as error:
@@ -168,6 +182,28 @@ def _decoded(path: Path, source: bytes) -> str:
         return decode_source(source)
     except (SyntaxError, UnicodeError) as error:
         raise InputError(f"{path} is not Python source text. Save it as UTF-8.") from error
+
+
+def _from_instance(signal: Signal) -> Recipe:
+    """Each symbol gets a new signal, so an instance may differ from a new one only in its parameters."""
+    from joblib import hash as digest
+
+    recipe = find(type(signal))
+    recipe = replace(
+        recipe, parameters={k: v for k, v in vars(signal).items() if k in recipe.parameter_names}
+    )
+    fresh = vars(recipe.create(signal.context))
+    for name, value in vars(signal).items():
+        with suppress(Exception):  # What cannot be pickled cannot be compared.
+            if name in recipe.parameters or digest(value) == digest(fresh.get(name)):
+                continue
+            break
+    else:
+        return recipe
+    raise InputError(
+        f"This {recipe.name}'s '{name}' would be lost, as each symbol gets a new instance. "
+        "Declare it on the class with an annotation, which makes it a parameter."
+    )
 
 
 def _from_file(path: Path) -> Recipe:

@@ -1,5 +1,7 @@
 """The interface that every strategy implements."""
 
+import copy
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, get_origin, get_type_hints
@@ -89,9 +91,18 @@ class Signal:
     @classmethod
     def create(cls, context: Context, parameters: dict[str, Any]) -> Self:
         """Return an instance. Its own `__init__`, if it has one, already sees its parameters and context."""
+        values = cls.checked_parameters(parameters)
+        plain = {name: value for name, value in values.items() if isinstance(value, int | float | str)}
+        if len(plain) < len(values):
+            values = copy.deepcopy(values)  # A model given as a parameter must not be shared between symbols.
         signal = cls.__new__(cls)
-        vars(signal).update(cls.checked_parameters(parameters), context=context)
-        cls.__init__(signal)
+        vars(signal).update(values, context=context)
+        if cls.__init__ is not Signal.__init__:
+            accepted = inspect.signature(cls.__init__).parameters  # A dataclass takes them all.
+            cls.__init__(signal, **{name: value for name, value in values.items() if name in accepted})
+            for name, value in plain.items():
+                if value != getattr(cls, name, None) and getattr(signal, name) != value:
+                    raise ValueError(f"__init__ overwrites the parameter {name}, which was set to {value}")
         return signal
 
     @classmethod

@@ -94,6 +94,7 @@ def walk(plan: Plan, tape: Tape, signals: Sequence[Signal]) -> Iterator[Advice |
 
 def advise(signal: Signal, bars: Bars, fitting: bool) -> Advice:
     """Give a signal its day: `fit` or `update`, then `decide`."""
+    context = signal.context
     try:
         if fitting:
             signal.fit(bars)
@@ -102,7 +103,13 @@ def advise(signal: Signal, bars: Bars, fitting: bool) -> Advice:
         decision = signal.decide(bars)
     except (Exception, SystemExit) as error:
         fail(signal, bars, "decide", described(error), error)
-    if type(decision) is not Decision or decision.action not in codes.ACTIONS:
+    if signal.context is not context:
+        fail(signal, bars, "decide", "it sets self.context, a name that Signal uses; rename it")
+    if (
+        type(decision) is not Decision
+        or decision.action not in codes.ACTIONS
+        or not 0 <= decision.fraction <= 1
+    ):
         fail(
             signal,
             bars,

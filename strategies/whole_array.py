@@ -8,7 +8,6 @@ from brokers.bars import Bars, whole_bars
 from brokers.tape import Tape
 from strategies.decision import Decision, Decisions
 from strategies.errors import described
-from strategies.signal import overrides
 from strategies.walk import Advice, Plan, Seat, fail
 
 FRACTION_TOLERANCE = 1e-6
@@ -73,7 +72,7 @@ def spot_checked(seat: Seat, bars: Bars) -> Decisions | None:
 def compare_forms(plan: Plan, tape: Tape, advice: Sequence[Advice | None]) -> None:
     """Stop at the first day on which a whole-array form differs from the decisions made day by day."""
     for symbol, seat in enumerate(plan.seats):
-        if not overrides(seat.recipe.kind, "decide_all") or seat.first_row >= len(plan.universe[symbol]):
+        if not seat.recipe.has_whole_array_form or seat.first_row >= len(plan.universe[symbol]):
             continue
         bars = plan_bars(plan)[symbol]
         if (whole := all_decisions(seat, bars)) is None:

@@ -8,6 +8,7 @@ from brokers.codes import (
     BUYING,
     CASH_IN_LIEU,
     CUT,
+    DECISION,
     DIVIDEND,
     EX_DATE,
     FILLED,
@@ -15,14 +16,17 @@ from brokers.codes import (
     LOCKED,
     NO_CASH,
     NO_REASON,
+    REMAINDER,
+    RETRY,
     SELLING,
     SPLIT,
     TAKE_PROFIT,
+    VOLATILITY_TARGET,
     WAITING,
 )
 from brokers.rules.costs import Terms, affordable, fee, outlay, round_down, round_to_tick, sellable, tax
 from brokers.rules.orders import Entry, Journal, cancel, forget_order, note, note_order
-from brokers.rules.risk import Limits, profit_price, stop_price
+from brokers.rules.risk import Limits, profit_price, stop_price, volatility_scale
 from brokers.rules.sizing import asks_for_all, order_exit
 from brokers.tape import Bar
 
@@ -124,7 +128,7 @@ def fill(
             quantity -= fees / price
         account.cash -= spent
         position.spare = max(0.0, position.spare - spent)
-        add_to_holding(position, terms, quantity, price)
+        add_to_holding(position, terms, limits, quantity, price)
     else:
         proceeds = quantity * price - fees - taxes
         if proceeds + cash < 0:
@@ -139,17 +143,28 @@ def fill(
     forget_order(position)
 
 
-def add_to_holding(position: Position, terms: Terms, quantity: float, price: float) -> None:
+def track_scale(position: Position, limits: Limits, change: float) -> None:
+    """Keep how far the volatility target has scaled the holding, so that only a change in that is traded."""
+    if position.order_reason == VOLATILITY_TARGET and position.quantity > max(0.0, -change):
+        position.scale *= (position.quantity + change) / position.quantity
+    elif position.order_reason in (DECISION, RETRY, REMAINDER):
+        position.scale = volatility_scale(limits, position)
+
+
+def add_to_holding(position: Position, terms: Terms, limits: Limits, quantity: float, price: float) -> None:
     if sellable(terms, position.quantity) == 0:
         position.entry_price, position.highest = price, price
     else:
         paid = position.entry_price * position.quantity + price * quantity
         position.entry_price = paid / (position.quantity + quantity)
+    track_scale(position, limits, quantity)
     position.quantity += quantity
-    position.bought = asks_for_all(position)
+    if position.order_reason != VOLATILITY_TARGET:
+        position.bought = asks_for_all(position)
 
 
 def take_from_holding(position: Position, terms: Terms, limits: Limits, quantity: float) -> None:
+    track_scale(position, limits, -quantity)
     position.quantity -= quantity
     position.bought = position.bought and asks_for_all(position)
     if sellable(terms, position.quantity) == 0:
@@ -209,7 +224,9 @@ def trade_after_open(
     """Fill resting limits and stops. The order of the day's high and low is unknown, so assume the worse."""
     position = positions[bar.symbol]
     high = bar.high
-    if position.reserved > 0 and bar.low <= position.order_limit:
+    # A falling price meets a stop above the limit first, and the exit cancels the buy.
+    stopped_first = position.quantity > 0 and stop_price(limits, position)[0] >= position.order_limit
+    if position.reserved > 0 and bar.low <= position.order_limit and not stopped_first:
         high = max(position.order_limit, bar.close)  # The day's high may have come before the fill.
         fill(journal, account, position, terms, limits, bar, position.order_limit, account.cash)
     position.reserved = 0.0

@@ -55,11 +55,20 @@ def profit_price(limits: Limits, position: Position) -> float:
     return position.entry_price * (1 + limits.take_profit) if limits.take_profit > 0 else 0.0
 
 
+def volatility_scale(limits: Limits, position: Position) -> float:
+    """Return the part of a holding that the volatility target allows."""
+    return (
+        limits.volatility_target / position.volatility
+        if 0 < limits.volatility_target < position.volatility
+        else 1.0
+    )
+
+
 def allowed_value(limits: Limits, account: Account, position: Position, asked: float) -> tuple[float, int]:
     """Return how much of an asked holding the risk rules allow, and the rule that cut it last."""
     allowed, reason = asked, NO_REASON
-    if asked > 0 and 0 < limits.volatility_target < position.volatility:
-        allowed, reason = asked * limits.volatility_target / position.volatility, VOLATILITY_TARGET
+    if asked > 0 and volatility_scale(limits, position) < 1:
+        allowed, reason = asked * volatility_scale(limits, position), VOLATILITY_TARGET
     if limits.max_weight > 0 and allowed > limits.max_weight * account.equity:
         allowed, reason = limits.max_weight * account.equity, WEIGHT_CAP
     return allowed, reason
@@ -79,8 +88,8 @@ def bar_to_buying(account: Account, position: Position) -> int:
     return COOLDOWN if position.cooldown > 0 else NO_REASON
 
 
-def watch_drawdown(limits: Limits, account: Account) -> None:
-    """Trip the breaker, or reset it and measure afresh from today's equity."""
+def watch_drawdown(limits: Limits, account: Account) -> bool:
+    """Trip the breaker and say so, or reset it and measure afresh from today's equity."""
     if account.breaker and account.day >= account.breaker_ends:
         account.breaker = False
         account.peak = account.equity
@@ -89,6 +98,8 @@ def watch_drawdown(limits: Limits, account: Account) -> None:
     if too_deep and not account.breaker:
         account.breaker = True
         account.breaker_ends = account.day + limits.breaker_days
+        return True
+    return False
 
 
 def weigh_by_volatility(positions: Sequence[Position]) -> None:

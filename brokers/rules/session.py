@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from brokers.account import Account, Position
-from brokers.codes import BUYING, SELLING
+from brokers.codes import BREAKER, BUYING, SELLING
 from brokers.rules.costs import Terms
 from brokers.rules.fills import go_ex, protective_exit, trade_after_open, trade_at_open
 from brokers.rules.orders import Journal
@@ -29,6 +29,7 @@ def open_session(
     stops, buying = has_stops(limits), False
     for bar in bars:
         position = positions[bar.symbol]
+        position.in_session = True
         if bar.dividend > 0 or bar.split != 1:
             go_ex(journal, account, position, terms[bar.symbol], bar)
         if not bar.halted:
@@ -60,7 +61,9 @@ def close_session(
         if not bar.halted and (position.order or (stops and position.quantity > 0)):
             trade_after_open(journal, account, positions, terms[bar.symbol], limits, bar)
         position.mark = bar.close
-        position.volume = bar.volume
+        position.in_session = False
+        if not bar.halted:
+            position.volume = bar.volume
         position.volatility = bar.volatility
         if position.cooldown > 0:
             position.cooldown -= 1
@@ -68,7 +71,11 @@ def close_session(
     for position in positions:
         equity += position.quantity * position.mark
     account.equity = equity
-    if limits.max_drawdown > 0:
-        watch_drawdown(limits, account)
+    if limits.max_drawdown > 0 and watch_drawdown(limits, account):
+        # Markets that are shut act at their next open. One in mid-session acts at its own close.
+        for symbol in range(len(positions)):
+            position = positions[symbol]
+            if not position.in_session and not position.exit_reason:
+                order_exit(journal, account, position, terms[symbol], limits, symbol, BREAKER)
     if limits.inverse_volatility:
         weigh_by_volatility(positions)

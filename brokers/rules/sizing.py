@@ -32,7 +32,7 @@ from brokers.codes import (
 )
 from brokers.rules.costs import Terms, affordable, fee, round_down, round_to_tick, sellable
 from brokers.rules.orders import Journal, cancel, note, place
-from brokers.rules.risk import Limits, allowed_value, bar_to_buying, within_volume
+from brokers.rules.risk import Limits, allowed_value, bar_to_buying, volatility_scale, within_volume
 from brokers.tape import Bar
 
 # Dividends wait for the next ones while a fixed fee would take more of them than this.
@@ -150,9 +150,18 @@ def value_to_trade(
         return allowed - held, reason, rule
 
     # The signal asks for no trade, but a risk rule or a dividend may.
-    if held > 0 and asked > 0 and limits.volatility_target > 0 and abs(allowed - held) > band:
-        return allowed - held, VOLATILITY_TARGET, NO_REASON
     cap = limits.max_weight * account.equity
+    rescaled = held * (volatility_scale(limits, position) / position.scale)
+    if limits.max_weight > 0:
+        rescaled = min(rescaled, max(held, cap))
+    on_target = pursued and not asks_for_all(position)
+    if (
+        limits.volatility_target > 0
+        and not on_target
+        and abs(rescaled - held) > band
+        and (rescaled < held or asked > 0)
+    ):
+        return rescaled - held, VOLATILITY_TARGET, NO_REASON
     if limits.max_weight > 0 and held > cap * (1 + limits.band):
         return cap - held, WEIGHT_CAP, NO_REASON
     if position.goal == BUY_AND_REINVEST and held > 0 and bar.dividend > 0:
@@ -162,7 +171,7 @@ def value_to_trade(
         quantity = affordable(terms, budget, bar.close)
         if quantity > 0 and fee(terms, BUYING, quantity, bar.close) <= MAX_REINVESTMENT_FEE * budget:
             return budget, REINVESTMENT, NO_REASON
-    return 0.0, (INSIDE_BAND if pursued and not asks_for_all(position) else NO_REASON), NO_REASON
+    return 0.0, (INSIDE_BAND if on_target else NO_REASON), NO_REASON
 
 
 def order_value(
@@ -193,7 +202,7 @@ def order_value(
         note(journal, bar.day, bar.symbol, LIMITED, side, wanted, limit, rule)
     quantity = within_volume(limits, terms, position, wanted)
     if quantity < wanted:
-        note(journal, bar.day, bar.symbol, LIMITED, side, quantity, limit, VOLUME_CAP)
+        note(journal, bar.day, bar.symbol, LIMITED if quantity else VETOED, side, quantity, limit, VOLUME_CAP)
         position.unfinished = reason in (DECISION, RETRY, REMAINDER)
         position.order_limit = limit
     if quantity > 0:
@@ -220,6 +229,8 @@ def order_exit(
     position.exit_reason = reason if held > 0 else NO_REASON
     quantity = within_volume(limits, terms, position, held)
     if quantity < held:
-        note(journal, account.day, symbol, LIMITED, SELLING, quantity, 0.0, VOLUME_CAP)
+        note(
+            journal, account.day, symbol, LIMITED if quantity else VETOED, SELLING, quantity, 0.0, VOLUME_CAP
+        )
     if quantity > 0:
         place(journal, account, position, symbol, SELLING, quantity, 0.0, reason)

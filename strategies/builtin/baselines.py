@@ -59,7 +59,8 @@ class Macd(Signal):
         return _follow_all(self._lead(bars.close))
 
     def _lead(self, close: np.ndarray) -> np.ndarray:
-        return np.asarray(talib.MACD(close, self.fast, self.slow, self.signal)[2] / close)
+        lead = talib.MACD(close, self.fast, self.slow, self.signal)[2] / close
+        return np.asarray(lead if self.fast <= self.slow else -lead)  # TA-Lib swaps them in silence.
 
 
 def _follow(lead: float, above: str, below: str) -> Decision:

@@ -1,6 +1,7 @@
 """Every check of one strategy, and what each found."""
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,10 +10,10 @@ from typing import Literal
 import numpy as np
 
 from brokers.tape import Tape
-from strategies.checks import outside, reruns
+from strategies.checks import held_data, outside, reruns
 from strategies.checks.reruns import Record
+from strategies.decision import Decision
 from strategies.errors import SignalError
-from strategies.signal import overrides
 from strategies.walk import Advice, Plan
 from strategies.whole_array import compare_forms
 
@@ -58,6 +59,7 @@ class _Examination:
         self._any_difference = False
         with outside.files_read(plan) as self._files:
             fresh = self._fresh("as it is")
+            self._held = held_data.held_series(fresh)
             self._base = reruns.decisions(fresh, fresh.new_signals(), plan.day_before)
 
     def future_cut_off(self) -> tuple[Outcome, str]:
@@ -72,7 +74,11 @@ class _Examination:
     def future_altered(self) -> tuple[Outcome, str]:
         def rerun(record: Record) -> None:
             plan = reruns.altered(self._fresh("future altered"), self._turning_day)
-            self._on_altered = reruns.decisions(plan, plan.new_signals(), plan.day_before)
+            # Made-up prices may break an honest model. Only its decisions before them are at issue.
+            with suppress(SignalError):
+                reruns.decisions(plan, plan.new_signals(), plan.day_before, self._on_altered)
+            if sum(day <= self._turning_day for day, _ in self._base) > len(self._on_altered):
+                raise SignalError("it stops before reaching them.")
             record |= {
                 place: each for place, each in self._on_altered.items() if place[0] <= self._turning_day
             }
@@ -88,20 +94,34 @@ class _Examination:
                     "failed",
                     f"{where} reads {path}, which holds the future. Use only the bars that it is given.",
                 )
+        for name, series in self._held.items():
+            if any(held_data.has_last_closes(series, prices) for prices in self._plan.universe):
+                return (
+                    "failed",
+                    f"Its '{name}' holds the last prices from the start. Use only the bars that it is given.",
+                )
         score, symbol = outside.foresight(self._plan, self._on_altered, self._turning_day)
         if score > UNCANNY:
             return "failed", (
-                f"On made-up prices it still foretells {self._plan.universe[symbol].symbol}'s true next move "
+                f"On made-up prices it still foretells {self._plan.universe[symbol].symbol}'s true moves "
                 f"({score:.1f} standard errors from chance), so it knows the future from elsewhere."
             )
         for path, where in self._files.items():
             if outside.is_users_data(path):
                 return "not checked", f"{where} reads {path}. Make sure that each value was known on its day."
-        return "passed", "It opens no data file, and on made-up prices it cannot foretell the true ones."
+        for name in self._held:
+            return (
+                "not checked",
+                f"It starts with a series, '{name}'. Make sure that each value was known on its day.",
+            )
+        return (
+            "passed",
+            "It reads and holds no data of its own, and cannot foretell prices that it has not seen.",
+        )
 
     def whole_array_form(self) -> tuple[Outcome, str]:
-        if not any(overrides(seat.recipe.kind, "decide_all") for seat in self._plan.seats):
-            return "passed", "It has none."
+        if not any(seat.recipe.has_whole_array_form for seat in self._plan.seats):
+            return "passed", "It has none that is used."
         places = self._tape.bars[["day", "symbol"]].tolist()
         advice = [Advice(self._base[place]) if place in self._base else None for place in places]
         try:
@@ -159,7 +179,7 @@ class _Examination:
         for (day, symbol), other in record.items():
             base = self._base[day, symbol]
             # Figures count too, as they show a leak or a random draw long before it tips a decision.
-            if base[:4] != other[:4] or repr(base.figures) != repr(other.figures):
+            if base != other and not _alike(base, other):
                 was, now = (
                     (base, other)
                     if str(base) != str(other)
@@ -189,3 +209,9 @@ class _Examination:
 
     def _fresh(self, doing: str) -> Plan:
         return replace(reruns.reloaded(self._plan), name=f"{self._plan.name}, {doing}")
+
+
+def _alike(first: Decision, second: Decision) -> bool:
+    """Allow for the last bits, which a library that sums on several threads does not repeat."""
+    one, other = ([*each[:4], *(each.figures or {}).values()] for each in (first, second))
+    return len(one) == len(other) and np.allclose(one, other, rtol=1e-9, atol=1e-12, equal_nan=True)

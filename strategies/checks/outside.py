@@ -33,7 +33,8 @@ DATA_SUFFIXES = {
     ".joblib",
 }
 FEWEST_DAYS = 30
-LAGS = 20
+HORIZONS = (1, 5, 20, 60)
+LAGS = 120
 
 _watch: ContextVar[tuple[set[str], dict[Path, str]] | None] = ContextVar("watch", default=None)
 
@@ -80,7 +81,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def foresight(plan: Plan, record: Record, after: int) -> tuple[float, int]:
-    """Return how strongly decisions made on made-up prices foretell the true next move, and for which symbol.
+    """Return how strongly decisions made on made-up prices foretell the true moves, and for which symbol.
 
     The figure is in standard errors. A signal that knows only its bars cannot get far from 0.
     """
@@ -92,7 +93,8 @@ def foresight(plan: Plan, record: Record, after: int) -> tuple[float, int]:
             [np.nan if not d or d.action == codes.HOLD else d.fraction for d in asked], dtype=float
         )
         close, open_ = prices.close * prices.adjustment, prices.open * prices.adjustment
-        for move in (close[rows + 1] - close[rows], open_[rows + 2] - open_[rows + 1]):
+        later = [close[np.minimum(rows + days, len(close) - 1)] - close[rows] for days in HORIZONS]
+        for move in (*later, open_[rows + 2] - open_[rows + 1]):
             scores.append((_dependence(wanted.ffill().fillna(0).to_numpy(), np.sign(move)), symbol))
     return max(scores)
 
@@ -104,6 +106,7 @@ def _dependence(first: Floats, second: Floats) -> float:
         return 0.0
     first, second = ((each - each.mean()) / each.std() / np.sqrt(count) for each in (first, second))
     persistence = sum(
-        abs((first[lag:] @ first[:-lag]) * (second[lag:] @ second[:-lag])) for lag in range(1, LAGS)
+        abs((first[lag:] @ first[:-lag]) * (second[lag:] @ second[:-lag]))
+        for lag in range(1, min(LAGS, count // 3))
     )
     return float(first @ second * np.sqrt(count / (1 + 2 * persistence)))

@@ -13,6 +13,7 @@ import numpy as np
 
 from brokers.prices import Prices
 from brokers.tape import Tape
+from strategies import neighbours
 from strategies.catalogue import from_source
 from strategies.decision import Decision
 from strategies.errors import SignalError
@@ -29,6 +30,8 @@ class UnstorableError(Exception):
 
 def reloaded(plan: Plan) -> Plan:
     """Return the plan with its plug-in files run afresh, so that nothing is left in their globals."""
+    for recipe in {seat.recipe.address: seat.recipe for seat in plan.seats}.values():
+        neighbours.forget(recipe.neighbours)
     kinds = {address: from_source(Path(address), source).kind for address, source in _plugins(plan).items()}
     seats = [
         replace(s, recipe=replace(s.recipe, kind=kinds.get(s.recipe.address, s.recipe.kind)))
@@ -53,20 +56,21 @@ def altered(plan: Plan, day: int) -> Plan:
     )
 
 
-def decisions(plan: Plan, signals: Sequence[Signal], after: int) -> Record:
-    """Walk signals through the plan's bars after a day."""
+def decisions(plan: Plan, signals: Sequence[Signal], after: int, record: Record | None = None) -> Record:
+    """Walk signals through the plan's bars after a day. A given record keeps what came before a failure."""
+    record = {} if record is None else record
     tape = Tape.of(plan.universe, after=after)
-    places = tape.bars[["day", "symbol"]].tolist()
-    return {
-        place: each.decision for place, each in zip(places, walk(plan, tape, signals), strict=True) if each
-    }
+    for place, advice in zip(tape.bars[["day", "symbol"]].tolist(), walk(plan, tape, signals), strict=True):
+        if advice:
+            record[place] = advice.decision
+    return record
 
 
 def in_stretches(plan: Plan, ends: Iterable[int], record: Record) -> None:
     """Walk new signals to each day in turn, while no later bar exists, and add to a record as they go."""
     signals, after = plan.new_signals(), plan.day_before
     for end in ends:
-        record |= decisions(cut(plan, end), signals, after)
+        decisions(cut(plan, end), signals, after, record)
         after = end
 
 
@@ -74,7 +78,7 @@ def with_restarts(plan: Plan, days: Sequence[int], record: Record) -> None:
     """Store the signals after each day, and go on with only what was stored: at last, in a new process."""
     signals, after = plan.new_signals(), plan.day_before
     for day in days:
-        record |= decisions(cut(plan, day), signals, after)
+        decisions(cut(plan, day), signals, after, record)
         try:
             stored = cloudpickle.dumps(signals)
             plan, after = reloaded(plan), day
@@ -112,7 +116,7 @@ def _go_on(file: Path) -> None:
 
 
 def _plugins(plan: Plan) -> dict[str, str]:
-    return {s.recipe.address: s.recipe.source for s in plan.seats if s.recipe.address.lower().endswith(".py")}
+    return {s.recipe.address: s.recipe.source for s in plan.seats if s.recipe.is_file}
 
 
 def _another_future(prices: Prices, day: int, random: np.random.Generator) -> Prices:

@@ -22,6 +22,10 @@ def test_options_override_the_config_which_overrides_the_defaults():
     assert (settings.risk.cooldown, settings.risk.stop_loss) == (2, 0.1)
 
 
+def test_set_overrides_the_configs_slippage():
+    assert configured("slippage = 0.0", set={"market.slippage": 0.01}).market_named("us").slippage == 0.01
+
+
 def test_a_key_reaches_every_strategy_that_has_it_and_the_more_particular_wins():
     text = (
         'strategy = ["ma-cross", "macd"]\n[parameters]\nfast = 3\nslow = 9\nmacd.fast = 4\nw2v.look_ahead = 1'

@@ -31,7 +31,8 @@ def test_fixed_weights_leave_the_rest_to_the_others():
 
 def test_inverse_volatility_gives_the_calmer_symbol_more():
     data = {name: bars(*[100, 100 * np.exp(move)] * 15) for name, move in (("CALM", 0.01), ("WILD", 0.03))}
-    run = trade(data, *[HOLD] * 28, BUY, portfolio={"weights": "inverse-volatility"}, cash=1_000_040)
+    settings = {"portfolio": {"weights": "inverse-volatility"}, "cash": 1_000_040}
+    run = backtest(data, "buy-and-hold", **FREE, **settings).runs[0]
     assert run.orders["quantity"].tolist() == [7500, 2500]
 
 

@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 
+from bot import backtest
+from brokers.markets import GENERIC
+from brokers.quality import checked_prices
 from strategies import Decision
-from tests.scenarios import bars, fills, trade
+from tests.scenarios import bars, fills, scripted, trade
 
 BUY, SELL, HOLD = Decision.buy(), Decision.sell(), Decision.hold()
 BRACKET = {"stop_loss": 0.1, "take_profit": 0.2}
@@ -53,6 +56,14 @@ def test_a_stop_beats_a_limit_sell_on_the_same_bar():
     assert fills(run)[1:] == [(2, "sell", 100, 90)]
 
 
+@pytest.mark.parametrize("rule", ["stop_loss", "trailing_stop"])
+def test_a_stop_above_a_resting_buy_is_met_first_and_cancels_it(rule):
+    run = trade(
+        bars(100, 100, (95, 95, 80, 80)), Decision.target(0.1), Decision.target(1, limit=81), risk={rule: 0.1}
+    )
+    assert fills(run) == [(1, "buy", 10, 100), (2, "sell", 10, 90)]
+
+
 def test_a_trailing_stop_follows_the_highs_of_earlier_bars():
     days = bars(100, 100, (110, 130, 110, 125), (125, 126, 118, 120), (120, 121, 110, 112))
     assert exits(trade(days, BUY, risk={"trailing_stop": 0.1})) == [(4, 117, "trailing stop")]
@@ -89,6 +100,41 @@ def test_a_volatility_target_scales_the_holding_down_and_up_again():
     assert run.orders["events"][0] == "limited: volatility target"
     assert set(run.fills["reason"][1:]) == {"volatility target"}
     assert run.balances["cash"].iloc[-1] < 0.05 * run.equity.iloc[-1]
+
+
+def test_a_volatility_target_that_never_binds_changes_nothing():
+    data, risk = {"A": bars(100, 100, 120, 140, 140, 140), "B": bars(*[100] * 6)}, {"volatility_target": 50}
+    for decisions in ([BUY], [Decision.target(0.5), Decision.buy(limit=90)]):
+        assert fills(trade(data, *decisions, risk=risk)) == fills(trade(data, *decisions))
+
+
+def test_a_halt_is_neither_calm_nor_a_day_of_low_volume():
+    days = bars(100, 100, 100, 100, 80, 70, volume=[1e6, 1e6, 0, 0, 1e6, 1e6])
+    assert exits(trade(days, BUY, risk={"stop_loss": 0.1, "max_volume_share": 0.1})) == [(4, 80, "stop-loss")]
+    halted = checked_prices(bars(*[100, 102] * 15, *[102] * 30, volume=[1] * 30 + [0] * 30), "X", GENERIC)
+    assert halted.volatility[-1] == pytest.approx(np.log(1.02) * np.sqrt(252))
+
+
+def test_an_order_that_the_volume_cap_cuts_to_nothing_is_recorded():
+    assert vetoes(trade(bars(100, volume=50), BUY, risk={"max_volume_share": 0.01})) == [
+        "cap on share of volume"
+    ]
+
+
+def test_a_breaker_that_trips_at_the_weekend_acts_at_mondays_open():
+    stock = bars(100, 100, 90, 80, start="2024-01-04")
+    data = {
+        "COIN": bars(100, 100, 70, 70, 70, 70, start="2024-01-04", freq="D"),
+        "HELD": stock,
+        "NEXT": stock,
+    }
+    signal = scripted(BUY, NEXT=[HOLD, BUY])
+    settings = {"market": "us", "slippage": 0, "symbols": {"COIN": {"market": "crypto"}}}
+    run = backtest(data, signal, risk={"max_drawdown": 0.05}, **settings).runs[0]
+    assert run.fills.query("symbol != 'COIN'")[["symbol", "price"]].to_numpy().tolist() == [
+        ["HELD", 100],
+        ["HELD", 90],
+    ]
 
 
 def test_a_volume_cap_spreads_an_order_over_days():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from bot import backtest
+from bot import InputError, backtest
 from strategies import Decision, Signal
 from tests.scenarios import bars, random_walk
 
@@ -65,8 +65,16 @@ def test_a_companion_shows_only_the_bars_that_have_closed(own, other, counts):
 def test_a_companion_with_other_holidays_is_not_assumed_to_close_with_the_symbol():
     table = random_walk(40)
     ours, theirs = table.drop(table.index[[10, 11]]), table.drop(table.index[[20, 30]])
-    assert seen(lambda bars: len(bars.companion), ours, companion=theirs, market="tw-etf")[:3] == [0, 1, 2]
-    assert seen(lambda bars: len(bars.companion), ours, companion=table, market="tw-etf")[:3] == [1, 2, 3]
+
+    def ages(companion, **start):
+        def age(bars):
+            return int((bars.date[-1] - bars.companion.date[-1]).astype(int))
+
+        return seen(age, ours, companion=companion, market="tw-etf", **start)[-1]
+
+    assert (ages(theirs, start="2020-02-20"), ages(table, start="2020-02-20"), ages(table)) == (1, 0, 0)
+    with pytest.raises(InputError, match="State its market"):
+        ages(theirs, start="2020-01-10")
 
 
 def test_the_universe_shows_each_symbols_closed_bars():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from bot import backtest, check
+from strategies import Decision, Signal
 from tests.scenarios import SMALL, bars, random_walk, swanwick
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -121,7 +122,53 @@ def test_reading_the_price_file_itself_is_caught():
 
 def test_reading_a_copy_of_it_is_caught_too():
     random_walk(90).to_csv("copy.csv")
-    assert "foretells ACME's true next move" in failures(READS_AHEAD.format("copy.csv"))["outside data"]
+    assert "'CLOSE' holds the last prices" in failures(READS_AHEAD.format("copy.csv"))["outside data"]
+
+
+def test_so_is_hindsight_stored_without_the_prices():
+    np.save("rises.npy", random_walk(90)["close"].diff().shift(-1) > 0)
+    found = failures("""
+        RISES = np.load("rises.npy")
+
+        class Planted(Signal):
+            def decide(self, bars):
+                return Decision.buy() if RISES[len(bars) - 1] else Decision.sell()
+    """)
+    assert "foretells ACME's true moves" in found["outside data"]
+
+
+def test_a_helper_module_that_reads_the_prices_is_caught():
+    Path("features.py").write_text("import pandas as pd\nMEAN = pd.read_csv('ACME.csv')['close'].mean()")
+    found = failures("""
+        from features import MEAN
+
+        class Planted(Signal):
+            def decide(self, bars):
+                return Decision.buy() if bars.close[-1] < MEAN else Decision.sell()
+    """)
+    assert "ACME.csv, which holds the future" in found["outside data"]
+
+
+@pytest.mark.parametrize(("column", "outcome"), [("close", "failed"), ("volume", "not checked")])
+def test_a_series_that_a_notebooks_class_closes_over_is_never_passed(column, outcome):
+    series = random_walk(90)[column]
+
+    class Notebook(Signal):
+        def decide(self, bars):
+            return Decision.buy() if series.iloc[len(bars) - 1] < series.mean() else Decision.sell()
+
+    findings = {finding.check: finding for finding in check("ACME.csv", Notebook).findings}
+    assert findings["outside data"].outcome == outcome
+    assert "'series'" in findings["outside data"].detail
+
+
+def test_noise_in_the_last_bits_and_a_model_that_fails_on_made_up_prices_are_no_alarm():
+    assert not failures("""
+        class Planted(Signal):
+            def decide(self, bars):
+                assert bars.close[-1] == bars.close[-1].round(2)
+                return Decision.target(0.5 + random.random() * 1e-15)
+    """)
 
 
 def test_a_companion_that_closes_later_cannot_give_away_the_next_move():

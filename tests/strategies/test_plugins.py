@@ -2,11 +2,13 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from bot import backtest
+from bot import InputError, backtest
 from strategies import Decision, Signal
 from tests.scenarios import random_walk, swanwick
 
@@ -63,6 +65,8 @@ def test_a_plug_in_runs_alike_from_a_path_a_folder_and_an_installed_package(monk
         ("return Decision.target(float('nan'))", "not nan"),
         ("return Decision.buy(limit=-1)", "a limit must be a positive price"),
         ("return Decision(1, 7.0, 0, 0, '', None)._replace(action=99)", "decide returned"),
+        ("return Decision(3, 5.0, 0, 0, '', None)", "decide returned"),
+        ("self.context = 1", "it sets self.context"),
         ("raise SystemExit(0)", "line 6: Mine failed on ACME, 2020-01-03: SystemExit"),
     ],
 )
@@ -119,6 +123,47 @@ def test_each_symbol_has_its_own_instance_whose_init_sees_its_parameters():
 
     run = backtest({"A": random_walk(2), "B": random_walk(2)}, Counter, parameters={"step": 10}).runs[0]
     assert run.decisions["total"].tolist() == [11, 11, 13, 13]
+
+
+def test_a_dataclass_and_a_model_parameter_keep_their_values_apart():
+    @dataclass
+    class Tally(Signal):
+        step: int = 1
+        counts: np.ndarray = None
+
+        def decide(self, bars):
+            self.counts += self.step
+            return Decision.hold(figures={"count": self.counts[0]})
+
+    run = backtest({"A": random_walk(2), "B": random_walk(2)}, Tally(5, np.zeros(1))).runs[0]
+    assert run.decisions["count"].tolist() == [5, 5, 10, 10]
+
+
+def test_a_value_that_would_be_lost_is_refused():
+    class Forgetful(Signal):
+        days: int = 1
+
+        def __init__(self, size=1):
+            self.size, self.days = size, 1
+
+        def decide(self, bars):
+            return Decision.hold()
+
+    assert backtest("ACME.csv", Forgetful()).runs[0].fills.empty
+    with pytest.raises(InputError, match="'size' would be lost"):
+        backtest("ACME.csv", Forgetful(2))
+    with pytest.raises(InputError, match="overwrites the parameter days"):
+        backtest("ACME.csv", Forgetful, parameters={"days": 2})
+
+
+def test_two_plug_ins_each_import_their_own_helper_of_one_name():
+    for folder, size in (("v1", 0.25), ("v2", 0.75)):
+        Path(folder).mkdir()
+        Path(folder, "sizes.py").write_text(f"SIZE = {size}")
+        body = "    def decide(self, bars): return Decision.target(SIZE)"
+        Path(folder, "idea.py").write_text("from sizes import SIZE\n" + HEAD + body)
+    runs = backtest("ACME.csv", ["v1/idea.py", "v2/idea.py", "v1/idea.py"]).runs
+    assert [run.decisions["fraction"][0] for run in runs] == [0.25, 0.75, 0.25]
 
 
 def test_each_day_brings_fit_or_else_update_and_then_decide():
