@@ -12,6 +12,7 @@ import pandas as pd
 import vectorbt as vbt
 
 warnings.simplefilter("ignore")
+backtesting.backtesting._tqdm = lambda steps, **_: steps  # Ours draws no progress bar either.
 
 PRICES = pd.read_csv(sys.argv[1], index_col="date", parse_dates=True, float_precision="round_trip")
 TITLED = PRICES.rename(columns=str.title)

@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 from bot import backtest, sweep
-from bot.job import prepare_from_python
+from bot.job import prepare, request_from_python
 from bot.results import Run
 from models import fuzzy
 from strategies import Decision, Signal, fast, loop
@@ -62,7 +62,7 @@ def prices(days, seed=0):
 
 def one_run(engine, data):
     """From a DataFrame to one strategy's figures, which is the work that the peers do."""
-    job = prepare_from_python(data, Cross, None, None, WHOLE_SHARES)
+    job = prepare(request_from_python(data, Cross, None, None, WHOLE_SHARES))
     return [Run.of("", engine.run(job.plans[0], job.limits, job.books)).measures["final_equity"]]
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bot.job import Data, Job, prepare_from_python
+from bot.job import Data, Job, prepare, request_from_python
 from bot.recipes import Strategy
 from bot.research import trial_log
 from bot.research.trial_log import Tried
@@ -132,5 +132,5 @@ def backtest(
     `market="us"`, `parameters={"fast": 20}` or `risk={"stop_loss": 0.1}`.
     """
     return try_job(
-        prepare_from_python(data, strategy, companion, config, settings), seeds, permutations, jobs
+        prepare(request_from_python(data, strategy, companion, config, settings)), seeds, permutations, jobs
     )

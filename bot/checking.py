@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from bot.job import Data, Job, prepare_from_python
+from bot.job import Data, Job, prepare, request_from_python
 from bot.recipes import Strategy
 from strategies.checks.examination import Finding, examine
 
@@ -43,4 +43,4 @@ def check(
     **settings: Any,
 ) -> Check:
     """Do what `swanwick check` does. The arguments are those of `backtest`."""
-    return check_job(prepare_from_python(data, strategy, companion, config, settings))
+    return check_job(prepare(request_from_python(data, strategy, companion, config, settings)))

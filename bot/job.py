@@ -46,36 +46,47 @@ class Job:
     notes: Sequence[str]
 
 
-def prepare(
-    settings: Settings,
-    traded: Sequence[Source] = (),
-    companion: Source | None = None,
-    strategies: Sequence[Strategy] = (),
-) -> Job:
-    """Load and check all that a run needs. What is not given here comes from the settings."""
-    if not traded:
-        settings = with_demonstration(settings)
-        traded = traded_sources(settings)
-    lineup = find_lineup(settings, [source.symbol for source in traded], strategies)
-    return plan_job(
-        settings, load_universe(settings, traded, companion or companion_source(settings)), lineup
-    )
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for. The data and strategies that are not given here come from the settings."""
+
+    settings: Settings
+    traded: Sequence[Source] = ()
+    companion: Source | None = None
+    strategies: Sequence[Strategy] = ()
+
+    def resolved(self) -> "Request":
+        """Return the request with all its sources named."""
+        settings = self.settings if self.traded else with_demonstration(self.settings)
+        traded = self.traded or traded_sources(settings)
+        return Request(settings, traded, self.companion or companion_source(settings), self.strategies)
+
+    def load(self) -> tuple[Universe, Lineup]:
+        """Find the strategies and then, as it takes longer, read the prices of a resolved request."""
+        lineup = find_lineup(self.settings, [source.symbol for source in self.traded], self.strategies)
+        return load_universe(self.settings, self.traded, self.companion), lineup
 
 
-def prepare_from_python(
+def prepare(asked: Settings | Request) -> Job:
+    """Load and check all that a run needs."""
+    request = (asked if isinstance(asked, Request) else Request(asked)).resolved()
+    return plan_job(request.settings, *request.load())
+
+
+def request_from_python(
     data: Data | None,
     strategy: Strategy | Sequence[Strategy] | None,
     companion: str | os.PathLike[str] | pd.DataFrame | None,
     config: str | os.PathLike[str] | None,
     options: Mapping[str, Any],
-) -> Job:
-    """Prepare a job from the arguments of a Python call. It reads a config file only when told to."""
+) -> Request:
+    """Return what the arguments of a Python call ask for. It reads a config file only when told to."""
     settings = (read_config(Path(config)) if config else Settings()).changed(options)
     many = isinstance(strategy, Sequence) and not isinstance(strategy, str)
     strategies: Any = strategy if many else [] if strategy is None else [strategy]
     if isinstance(companion, pd.DataFrame):
-        return prepare(settings, _sources(data), frame_source("companion", companion), strategies)
-    return prepare(
+        return Request(settings, _sources(data), frame_source("companion", companion), strategies)
+    return Request(
         settings.changed({"companion": companion and str(companion)}), _sources(data), None, strategies
     )
 

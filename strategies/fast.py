@@ -14,7 +14,7 @@ from brokers.tape import Tape
 from strategies.decision import Decision
 from strategies.loop import Stretch, all_advice
 from strategies.walk import Advice, Plan
-from strategies.whole_array import plan_bars, spot_checked
+from strategies.whole_array import THOROUGH_SAMPLE, plan_bars, spot_checked
 
 _HOLD = (codes.HOLD, 0.0, 0.0, 0.0)
 
@@ -22,25 +22,27 @@ _HOLD = (codes.HOLD, 0.0, 0.0, 0.0)
 def run(plan: Plan, limits: Limits, books: Books) -> Stretch:
     """Do what `loop.run` does. Decisions that come from a whole-array form have no reasons or figures."""
     tape = Tape.of(plan.universe, after=plan.day_before)
-    records = _whole_array_intents(plan, tape)
+    records = _whole_array_intents(plan, tape, THOROUGH_SAMPLE)
     advice = all_advice(plan, tape) if records is None else _advice_of(plan, tape, records)
     trading = CompiledBroker(tape, books, limits).trade(_intents_of(advice) if records is None else records)
     return Stretch(tape, advice, trading)
 
 
-def intents(plan: Plan, tape: Tape) -> NDArray[Any]:
+def intents(plan: Plan, tape: Tape, sample: int = THOROUGH_SAMPLE) -> NDArray[Any]:
     """Return an `INTENT` record for each bar of a tape of all the plan's days, by the quickest safe way."""
-    records = _whole_array_intents(plan, tape)
+    records = _whole_array_intents(plan, tape, sample)
     return _intents_of(all_advice(plan, tape)) if records is None else records
 
 
-def _whole_array_intents(plan: Plan, tape: Tape) -> NDArray[Any] | None:
+def _whole_array_intents(plan: Plan, tape: Tape, sample: int) -> NDArray[Any] | None:
     records = np.zeros(len(tape.bars), INTENT)
     for symbol, seat in enumerate(plan.seats):
         days = len(plan.universe[symbol]) - seat.first_row
         if days <= 0:
             continue
-        if not seat.recipe.has_whole_array_form or not (whole := spot_checked(seat, plan_bars(plan)[symbol])):
+        if not seat.recipe.has_whole_array_form or not (
+            whole := spot_checked(seat, plan_bars(plan)[symbol], sample)
+        ):
             return None
         places = tape.places[symbol][-days:] if len(plan.seats) > 1 else slice(-days, None)
         records["action"][places], records["fraction"][places] = whole.action[-days:], whole.fraction[-days:]

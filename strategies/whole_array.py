@@ -11,7 +11,8 @@ from strategies.errors import described
 from strategies.walk import Advice, Plan, Seat, fail
 
 FRACTION_TOLERANCE = 1e-6
-SPOT_CHECKS = 8
+QUICK_SAMPLE = 2
+THOROUGH_SAMPLE = 100
 
 
 def plan_bars(plan: Plan) -> Sequence[Bars]:
@@ -47,11 +48,12 @@ def agree(whole: Decision, daily: Decision) -> bool:
     )
 
 
-def spot_checked(seat: Seat, bars: Bars) -> Decisions | None:
+def spot_checked(seat: Seat, bars: Bars, size: int) -> Decisions | None:
     """Return the whole-array decisions if `decide` confirms a sample of them, and else None.
 
-    The sample is spread over the days on which the decision changes, and the day before each: a form that
-    looks ahead acts too soon. None accuses nobody, since a signal that keeps state may fail here.
+    The sample has about `size` of the days on which the decision changes, with the day before each, since a
+    form that looks ahead acts too soon, and as many evenly spaced days. None accuses nobody: a signal that
+    keeps state may fail here.
     """
     if (whole := all_decisions(seat, bars)) is None:
         return None
@@ -59,8 +61,9 @@ def spot_checked(seat: Seat, bars: Bars) -> Decisions | None:
     asked = (whole.action + whole.fraction / 2)[first:]
     changes = ((asked[1:] != asked[:-1]).nonzero()[0] + first + 1).tolist()
     # An odd stride samples entries and exits alike.
-    sample = changes[:: len(changes) // SPOT_CHECKS | 1]
-    for row in sorted({first, len(bars) - 1, *sample, *(row - 1 for row in sample)}):
+    sample = changes[:: len(changes) // size | 1]
+    spaced = range(len(bars) - 1, first - 1, -max(1, len(asked) // size))
+    for row in sorted({*spaced, *sample, *(row - 1 for row in sample)}):
         try:
             if not agree(whole.at(row), signal.decide(bars.head(row + 1))):
                 return None

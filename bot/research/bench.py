@@ -27,6 +27,7 @@ from strategies.builtin.baselines import BuyAndHold
 from strategies.catalogue import Recipe, find
 from strategies.errors import first_problem
 from strategies.walk import Plan, Seat
+from strategies.whole_array import QUICK_SAMPLE
 
 RULE_TABLES: dict[str, type[Risk | Portfolio]] = {"risk": Risk, "portfolio": Portfolio}
 RUN_KEYS = ("slippage", "seed", "refit", "cash")
@@ -143,7 +144,7 @@ class Bench:
     def intents(self, setup: Setup) -> NDArray[Any]:
         """Return a setup's decisions. The latest are kept, for the next set of risk rules."""
         if self._latest[0] != setup.deciding:
-            self._latest = setup.deciding, fast.intents(setup.plan, setup.stage.tape)
+            self._latest = setup.deciding, fast.intents(setup.plan, setup.stage.tape, QUICK_SAMPLE)
         return np.asarray(self._latest[1])
 
     def trade(self, setup: Setup) -> Trading:

@@ -1,6 +1,5 @@
 """A bench packed for another process or machine, with the text of its plug-ins and of their neighbours."""
 
-import ast
 import hashlib
 import importlib
 import sys
@@ -17,8 +16,6 @@ from brokers.errors import RunError
 from brokers.folders import cache_folder
 from strategies.cache import code_digest, library_versions
 from strategies.catalogue import Recipe, from_source
-
-OWN_PACKAGES = {"bot", "brokers", "models", "strategies"}
 
 _added: set[str] = set()  # The folders that unpacking has put on this process's path.
 
@@ -65,26 +62,11 @@ def unpack(parcel: bytes) -> Bench:
 
 def portable(recipe: Recipe) -> Recipe | PlugIn:
     """Return a recipe in a form that needs no file. An installed strategy must be on the worker too."""
-    if not recipe.address.lower().endswith(".py"):
+    if not recipe.is_file:
         return recipe
-    neighbours: dict[str, bytes] = {}
-    _gather(Path(recipe.address).parent, recipe.source, neighbours)
-    return PlugIn(recipe.name, recipe.address, recipe.source, neighbours, recipe.parameters)
-
-
-def _gather(folder: Path, source: str | bytes, found: dict[str, bytes]) -> None:
-    """Add the modules and packages of a folder that some code imports, and those that they import."""
-    try:
-        nodes = list(ast.walk(ast.parse(source)))
-    except SyntaxError:
-        return
-    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
-    for name in sorted({name.partition(".")[0] for name in names} - OWN_PACKAGES):
-        for file in [folder / f"{name}.py", *sorted((folder / name).rglob("*.py"))]:
-            if file.is_file() and (place := file.relative_to(folder).as_posix()) not in found:
-                found[place] = file.read_bytes()
-                _gather(folder, found[place], found)
+    folder = Path(recipe.address).parent
+    files = {file.relative_to(folder).as_posix(): file.read_bytes() for file in recipe.neighbours}
+    return PlugIn(recipe.name, recipe.address, recipe.source, files, recipe.parameters)
 
 
 def _restored(packed: Recipe | PlugIn) -> Recipe:
@@ -92,13 +74,13 @@ def _restored(packed: Recipe | PlugIn) -> Recipe:
         return packed
     path, files = Path(packed.path), packed.neighbours
     # Where the originals are at hand they are used, since they may read data files that lie beside them.
-    if not all(_holds(path.parent / place, text) for place, text in files.items()):
-        copies = cache_folder() / "plug-ins" / hashlib.sha256(repr(files).encode()).hexdigest()[:16]
+    folder = path.parent
+    if not all(_holds(folder / place, text) for place, text in files.items()):
+        folder = cache_folder() / "plug-ins" / hashlib.sha256(repr(files).encode()).hexdigest()[:16]
         for place, text in files.items():
-            _write(copies / place, text)
-        sys.path.append(str(copies))
+            _write(folder / place, text)
     importlib.invalidate_caches()
-    return replace(from_source(path, packed.source), name=packed.name, parameters=packed.parameters)
+    return replace(from_source(path, packed.source, folder), name=packed.name, parameters=packed.parameters)
 
 
 def _forget_plug_ins() -> None:

@@ -12,6 +12,7 @@ from brokers import codes, performance
 from brokers.folders import cache_folder
 from brokers.trading import Trading
 from models.sharpe_gap import Floats
+from strategies import fast
 from strategies.sharing import sharing
 
 
@@ -57,5 +58,7 @@ def score_of(key: str, trading: Trading, begins: NDArray[np.intp], days_per_year
 
 
 def intents_of(sweep: str, bench: Bench, variant: Variant) -> NDArray[Any]:
+    """Return a chosen variant's decisions. A leak would have helped it win, so it gets the larger check."""
+    setup = bench.setup(variant)
     with sharing(lambda: sweep_folder(sweep) / "shared"):
-        return bench.intents(bench.setup(variant))
+        return fast.intents(setup.plan, setup.stage.tape)

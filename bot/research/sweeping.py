@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bot.job import Data, _sources
-from bot.recipes import Strategy, find_lineup
+from bot.job import Data, Request, request_from_python
+from bot.recipes import Strategy
 from bot.research import trial_log
 from bot.research.bench import Bench, Variant, open_bench
 from bot.research.checkpoint import sweep_name
@@ -27,11 +27,10 @@ from bot.research.verdict import FEWEST_DAYS, FEWEST_TRADES, LEVEL, Finding, Ver
 from bot.research.walk_forward import Choice, WalkForward, choose, is_given, join, plain_run
 from bot.research.workers import Failure, Workers
 from bot.results import Run
-from bot.settings import Settings, read_config
-from bot.universe import companion_source, load_universe, traded_sources, with_demonstration
+from bot.settings import Settings
 from brokers import performance
 from brokers.errors import InputError
-from brokers.feeds import Source, frame_source
+from brokers.feeds import Source
 from models import selection_bias
 from strategies import fast
 
@@ -211,26 +210,19 @@ class Sweep:
 
 
 def run_sweep(
-    settings: Settings,
+    asked: Settings | Request,
     grid: Mapping[str, Any],
-    traded: Sequence[Source] = (),
-    companion: Source | None = None,
-    strategies: Sequence[Strategy] = (),
     *,
     budget: int | None = None,
     reselect: Reselect = "yearly",
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Sweep:
-    """Sweep a grid, or as much of it as a budget allows. What is not given here comes from the settings."""
+    """Sweep a grid, or as much of it as a budget allows."""
     axes = read_axes(grid)
-    if not traded:
-        settings = with_demonstration(settings)
-        traded = traded_sources(settings)
-    companion = companion or companion_source(settings)
-    lineup = find_lineup(settings, [source.symbol for source in traded], strategies)
+    request = (asked if isinstance(asked, Request) else Request(asked)).resolved()
     samples = {key: axis.low if isinstance(axis, Span) else axis[0] for key, axis in axes.items()}
-    bench = open_bench(settings, load_universe(settings, traded, companion), lineup, samples)
+    bench = open_bench(request.settings, *request.load(), samples)
     variants = whole_grid(bench, axes, budget)
     begin_together(bench, variants or corners(bench, axes))
     stretches = Stretches.of(bench.home.tape, reselect)
@@ -255,7 +247,9 @@ def run_sweep(
 
     sharpes = {trial.result.key: trial.result.sharpe for trial in results if isinstance(trial.result, Score)}
     tried = trial_log.record(bench.home.job, sharpes)
-    return Sweep(bench, traded, companion, stretches, results, choices, intents, tried, search.resumed)
+    return Sweep(
+        bench, request.traded, request.companion, stretches, results, choices, intents, tried, search.resumed
+    )
 
 
 def sweep(
@@ -275,20 +269,8 @@ def sweep(
 
     `grid` gives each key a collection of values or the command's text, as in `{"fast": range(5, 50, 5)}`.
     """
-    own, traded, other = (
-        (read_config(Path(config)) if config else Settings()).changed(settings),
-        _sources(data),
-        None,
-    )
-    if isinstance(companion, pd.DataFrame):
-        other = frame_source("companion", companion)
-    elif companion:
-        own = own.changed({"companion": str(companion)})
-    many = isinstance(strategy, Sequence) and not isinstance(strategy, str)
-    strategies: Any = strategy if many else [] if strategy is None else [strategy]
-    return run_sweep(
-        own, grid, traded, other, strategies, budget=budget, reselect=reselect, jobs=jobs, scheduler=scheduler
-    )
+    request = request_from_python(data, strategy, companion, config, settings)
+    return run_sweep(request, grid, budget=budget, reselect=reselect, jobs=jobs, scheduler=scheduler)
 
 
 def _revisit(

@@ -261,3 +261,13 @@ def test_no_built_in_or_example_raises_a_false_alarm(strategy):
     assert {finding.outcome for finding in check(data, strategy, **settings).findings} == {"passed"}
     if strategy.endswith(".py"):
         assert len(backtest(data, strategy).runs[0].fills) > 0
+
+
+def test_a_sweep_never_chooses_a_trial_whose_whole_array_form_leaks_on_a_few_days():
+    plant(
+        WHOLE_ARRAY.format("return ~((close.shift(-1) < close) & (close.index % 7 == 3))")
+        + "    n: int = 1\n"
+    )
+    outcome = swanwick("sweep", "ACME.csv", "--strategy", "planted.py", "--grid", "n=1,2", "--jobs", "1")
+    assert (outcome.status, outcome.out) == (1, "")
+    assert "looks ahead" in outcome.err
