@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bot.commands import backtest, check, data, paper, reproduce, strategies, sweep
+from bot.commands import backtest, check, data, paper, reproduce, serve, strategies, sweep
 from brokers.errors import InputError, RunError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app.add_typer(data.app, name="data")
 app.command()(sweep.sweep)
 app.command()(reproduce.reproduce)
 app.add_typer(paper.app, name="paper")
+app.command()(serve.serve)
 
 
 def main() -> None:

@@ -42,10 +42,10 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Try many settings, and say whether the best is luck."""
-    from bot.research.folder import check_folder
+    from bot.research.folder import REPORT, check_folder
     from bot.research.grid import parse_grid
     from bot.research.sweeping import run_sweep
-    from bot.terminal import print_json, working
+    from bot.terminal import print_json, say, working
 
     how: dict[str, Any] = {"budget": budget, "reselect": reselect, "jobs": jobs, "scheduler": scheduler}
     axes = parse_grid(grid or [])
@@ -57,6 +57,7 @@ def sweep(
         print_json(result.to_plain())
     else:
         _print(result, str(config))
+        say(f"The report is {settings.out / REPORT}.")
 
 
 def _print(result: "Sweep", config: str) -> None:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from bot.report.page import backtest_page
+from bot.report import page
+from bot.report.backtest_page import backtest_page
 from bot.report.spreadsheet import write_csv
 from brokers.errors import InputError
 
@@ -34,7 +35,7 @@ def check_folder(folder: Path) -> None:
     """Refuse a folder that cannot be written, or that has files of the user's own under the same names."""
     with writing_to(folder):
         tempfile.TemporaryFile(dir=folder).close()
-        marks = {f"{name}.csv": b"strategy," for name in TABLES} | {REPORT: b'content="Swanwick"'}
+        marks = {f"{name}.csv": b"strategy," for name in TABLES} | {REPORT: page.MARK.encode()}
         for name, mark in marks.items():
             if (path := folder / name).exists() and path.stat().st_size:
                 with path.open("rb") as file:
@@ -54,5 +55,5 @@ def write_backtest(backtest: "Backtest", folder: Path) -> Path:
                 r.strategy: r.balances.reset_index() if name == "equity" else getattr(r, name) for r in runs
             }
             write_csv(pd.concat(parts, names=["strategy"]).reset_index("strategy"), folder / f"{name}.csv")
-        (folder / REPORT).write_text(backtest_page(backtest), encoding="utf-8")
+        page.write(backtest_page(backtest), folder / REPORT)
     return folder / REPORT

@@ -1,52 +1,45 @@
-"""The HTML report: one file that opens offline."""
+"""Turning a page's blocks into HTML."""
 
-import html
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from bot.report import wording
-from brokers.performance import drawdowns
+from bot.report.blocks import Page
+from bot.report.packing import in_order, pack
 
-if TYPE_CHECKING:
-    from bot.backtesting import Backtest
+MARK = 'content="Swanwick"'
+ASSETS = {
+    "plotly.js": ("plotly", "package_data/plotly.min.js"),
+    "report.js": ("bot.report", "static/report.js"),
+    "report.css": ("bot.report", "static/report.css"),
+}
 
-COLOURS = ("#2563eb", "#ea580c", "#16a34a", "#9333ea", "#0891b2", "#ca8a04")
-BENCHMARK_COLOUR = "#6b7280"
+
+@cache
+def asset(name: str) -> str:
+    package, path = ASSETS[name]
+    return files(package).joinpath(path).read_text(encoding="utf-8")
 
 
-def backtest_page(backtest: "Backtest") -> str:
-    from plotly.offline import get_plotlyjs
+def render(page: Page, stamp: str | None = None) -> str:
+    """Return one file that opens offline, or with a `stamp`, a served page that reloads when it changes."""
+    return _templates().get_template("page.html").render(page=page, stamp=stamp, asset=asset)
 
-    templates = Environment(loader=PackageLoader("bot.report"), autoescape=True, undefined=StrictUndefined)
-    return templates.get_template("backtest.html").render(
-        heading=wording.heading(backtest),
-        conditions=wording.conditions(backtest),
-        names=[run.strategy for run in backtest.compared],
-        rows=wording.measure_rows(backtest.compared),
-        remarks=wording.remarks(backtest),
-        verdicts=wording.verdicts(backtest),
-        traces=_traces(backtest),
-        plotly=get_plotlyjs(),
+
+def write(page: Page, path: Path) -> None:
+    path.write_text(render(page), encoding="utf-8", errors="replace")
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("bot.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-
-
-def _traces(backtest: "Backtest") -> list[dict[str, Any]]:
-    colours = [COLOURS[index % len(COLOURS)] for index in range(len(backtest.runs))] + [BENCHMARK_COLOUR]
-    traces = []
-    for run, colour in zip(backtest.compared, colours, strict=True):
-        name = html.escape(run.strategy, quote=False)  # Plotly reads some tags in names.
-        days = run.equity.index.strftime("%Y-%m-%d").tolist()
-        line = {
-            "x": days,
-            "name": name,
-            "legendgroup": name,
-            "mode": "lines",
-            "line": {"color": colour, "width": 1.5},
-        }
-        falls = (-drawdowns(run.equity.to_numpy())).round(4).tolist()
-        traces += [
-            line | {"y": run.equity.round(2).tolist()},
-            line | {"y": falls, "yaxis": "y2", "showlegend": False},
-        ]
-    return traces
+    templates.filters.update(pack=pack, in_order=in_order, kind=lambda block: type(block).__name__)
+    return templates

@@ -1,31 +1,16 @@
 """A reproduction's report, as the terminal and the page share it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
+
+from bot.report import blocks
+from bot.report.blocks import Chart, Table
+from bot.report.page import render
 
 PAPER_COLOUR, PRICE_COLOUR = "#111827", "#6b7280"
 SPREAD = "A figure followed by brackets is the mean over seeds, with the lowest and the highest."
 QUICK = "QUICK FORM: tiny models that only show the command working. Do not judge the paper by these figures."
-
-
-@dataclass(frozen=True)
-class Table:
-    caption: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    text_columns: int = 1
-
-
-@dataclass(frozen=True)
-class Chart:
-    """Plotly's traces and layout. Plotly reads some tags in text, so escape what a user wrote."""
-
-    caption: str
-    traces: Sequence[Mapping[str, Any]]
-    layout: Mapping[str, Any]
-    height: int = 380
 
 
 @dataclass(frozen=True)
@@ -64,8 +49,8 @@ def placed(published: float, values: Sequence[float]) -> str:
 
 def page(document: Document) -> str:
     """Return one HTML file that opens offline."""
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-    from plotly.offline import get_plotlyjs
-
-    templates = Environment(loader=PackageLoader("bot.reproduce"), autoescape=True, undefined=StrictUndefined)
-    return templates.get_template("reproduction.html").render(document=document, plotly=get_plotlyjs())
+    opening = blocks.Section(
+        "", [blocks.Finding("plain", "Findings", document.findings), *document.conditions]
+    )
+    rest = [blocks.Section(s.title, [*s.tables, *s.reasons, *s.charts]) for s in document.sections]
+    return render(blocks.Page("Reproduction", document.title, [opening, *rest]))

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from bot.report.page import COLOURS
-from bot.reproduce.document import PAPER_COLOUR, PRICE_COLOUR, Chart
+from bot.report.blocks import Chart
+from bot.report.curves import COLOURS
+from bot.reproduce.document import PAPER_COLOUR, PRICE_COLOUR
 from bot.reproduce.etf50 import paper
 from bot.reproduce.etf50.study import Results
 from models import fuzzy

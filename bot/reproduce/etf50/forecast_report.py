@@ -5,7 +5,8 @@ from statistics import fmean
 
 import numpy as np
 
-from bot.reproduce.document import Section, Table, counted, placed, spread
+from bot.report.blocks import Table
+from bot.reproduce.document import Section, counted, placed, spread
 from bot.reproduce.etf50 import charts, paper
 from bot.reproduce.etf50.forecasts import LSTM
 from bot.reproduce.etf50.study import DEFAULT, Results, Score

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bot.reproduce.document import Section, Table, counted, placed, spread
+from bot.report.blocks import Table
+from bot.reproduce.document import Section, counted, placed, spread
 from bot.reproduce.etf50 import charts, paper
 from bot.reproduce.etf50.study import Results
 from bot.reproduce.etf50.trades import Outcome

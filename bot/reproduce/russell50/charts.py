@@ -1,10 +1,10 @@
 """The picture of a candle vocabulary (Figure 3.4), and of each stock's yield against holding it."""
 
-import html
 from typing import Any
 
-from bot.report.page import COLOURS
-from bot.reproduce.document import PRICE_COLOUR, Chart
+from bot.report.blocks import Chart
+from bot.report.curves import COLOURS
+from bot.reproduce.document import PRICE_COLOUR
 from bot.reproduce.russell50 import paper
 from bot.reproduce.russell50.stock import PHASES, StockResults
 from bot.reproduce.russell50.study import W2V, Results, yields_of
@@ -39,7 +39,7 @@ def against_holding(results: Results) -> Chart:
         "grid": {"rows": 1, "columns": 2, "pattern": "independent"},
         "showlegend": False,
     }
-    symbols = [html.escape(stock.symbol, quote=False) for stock in results.stocks]
+    symbols = [stock.symbol for stock in results.stocks]
     for axis, phase, colour in zip(("", "2"), PHASES, COLOURS, strict=False):
         yields = yields_of(results.stocks, phase)
         hold, ours = yields["buy-and-hold"][0], yields[W2V].mean(axis=0)

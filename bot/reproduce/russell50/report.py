@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from statistics import fmean
 
+from bot.report.blocks import Table
 from bot.report.wording import costs_in_words
-from bot.reproduce.document import SPREAD, Document, Section, Table, counted, placed, spread
+from bot.reproduce.document import SPREAD, Document, Section, counted, placed, spread
 from bot.reproduce.russell50 import charts, paper
 from bot.reproduce.russell50.charts import PHASE_NAMES
 from bot.reproduce.russell50.sample import MARKET

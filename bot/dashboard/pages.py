@@ -1,0 +1,178 @@
+"""The dashboard's pages, built from the report's blocks."""
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bot.dashboard.reading import Reading, UnreadableError
+from bot.paper.health import clock_time
+from bot.paper.statement import Statement, open_orders
+from bot.paper.wording import amount
+from bot.report import curves
+from bot.report.backtest_page import measure_table
+from bot.report.blocks import Block, DayPicker, Finding, Link, Page, Section, Table, Tabs, Tone, Verbatim
+from bot.report.provenance import without_secrets
+from bot.report.trades import explained_fills, trade_section
+from bot.report.wording import symbols_in_brief
+from bot.research.expectation import Expectation
+from bot.results import Run
+from brokers.account import Books
+from models.expected_range import expected_range
+
+HORIZONS = 10  # The range is worked out for so many lengths of time, and drawn straight between them.
+LONGEST_STEP = dt.timedelta(hours=1)
+HOME = Link("All accounts", "/")
+
+
+def account_page(path: Path, reading: Reading, now: dt.datetime) -> Page:
+    statement = reading.statement
+    pairs = list(zip(statement.runs, statement.books, strict=True))
+    priors = [*statement.priors, *[None] * len(pairs)]
+    equity = {
+        run.strategy: _equity(run, statement.compared[-1], expectation, prior)
+        for run, expectation, prior in zip(statement.runs, statement.expectations, priors, strict=False)
+    }
+    sections = [
+        Section("", [_health(reading, now), _standing(statement)], "Health"),
+        Section("Orders for the next open", [_orders(pairs)], "Orders"),
+        Section("Holdings", [_holdings(pairs)], "Holdings"),
+        Section("Equity and its expected range", [Tabs(equity), measure_table(statement.compared)], "Equity"),
+        Section("A day explained", _explanation(reading), "Explanation"),
+        trade_section({run: explained_fills(run, len(pairs)) for run in statement.runs}),
+    ]
+    title = f"{path.name}: {symbols_in_brief(statement.charter.symbols)}"
+    return Page(f"Account opened for {statement.charter.start}, {_read_at(now)}", title, sections)
+
+
+def unreadable_page(path: Path, error: UnreadableError, now: dt.datetime) -> Page:
+    return Page(f"Account, {_read_at(now)}", path.name, [Section("", [_unreadable(error)])])
+
+
+def overview_page(accounts: Sequence[tuple[Path, Reading | UnreadableError]], now: dt.datetime) -> Page:
+    sections = []
+    for number, (path, reading) in enumerate(accounts, 1):
+        blocks: list[Block] = (
+            [_health(reading, now), _standing(reading.statement)]
+            if isinstance(reading, Reading)
+            else [_unreadable(reading)]
+        )
+        sections.append(Section(path.name, [*blocks, Link(f"Open {path}", f"/accounts/{number}")]))
+    return Page(f"Dashboard, {_read_at(now)}", f"{len(accounts)} accounts", sections)
+
+
+def _read_at(now: dt.datetime) -> str:
+    return f"read at {clock_time(now.timestamp())}"
+
+
+def _unreadable(error: UnreadableError) -> Finding:
+    return Finding("bad", "This account cannot be read", [without_secrets(str(error))])
+
+
+def _health(reading: Reading, now: dt.datetime) -> Finding:
+    statement, health = reading.statement, reading.statement.health
+    tone: Tone = "good"
+    headline, daemon = "Healthy", "No daemon has run it, so it moves only by `swanwick paper step`."
+    if reading.next_run:
+        daemon = f"The daemon's next run was planned for {clock_time(reading.next_run.timestamp())}."
+        if now > reading.next_run + LONGEST_STEP:
+            tone, headline = "doubt", "The daemon is overdue"
+            daemon += " Check that `swanwick paper run` is running."
+    if statement.paused:
+        tone, headline = "doubt", f"{headline}, and the account is paused"
+    if health.problems:
+        tone, headline = "bad", "Needs attention" + ", and paused" * statement.paused
+    progress = (
+        f"Last bar: {health.last_bar or 'none yet'}. Last fit: {health.last_fit or 'none'}. "
+        f"Days handled late: {health.late_days}."
+    )
+    lines = [*health.problems, progress, daemon, *statement.notes]
+    return Finding(tone, headline, list(map(without_secrets, lines)))
+
+
+def _standing(statement: Statement) -> Table:
+    rows = []
+    for run in statement.compared:
+        equity = run.equity.to_numpy()
+        last_day = equity[-1] / equity[-2:][0] - 1
+        rows.append(
+            [run.strategy, f"{equity[-1]:,.2f}", f"{last_day:+.2%}", f"{run.measures['total_return']:+.1%}"]
+        )
+    return Table("", ["", "Equity", "Last day", "In all"], rows)
+
+
+def _orders(pairs: Sequence[tuple[Run, Books]]) -> Block:
+    rows = [
+        [
+            run.strategy,
+            f"{order['side']} {amount(order['quantity'])} {order['symbol']}",
+            f"limit {amount(order['limit'])}" if order["limit"] else "market",
+            _why(run, order),
+        ]
+        for run, books in pairs
+        for order in open_orders(books)
+    ]
+    return Table("", ["Strategy", "Order", "Price", "Reason"], rows, 4) if rows else "There are none."
+
+
+def _why(run: Run, order: dict[str, Any]) -> str:
+    decisions = run.decisions
+    asked = decisions.loc[
+        (decisions["symbol"] == order["symbol"]) & (decisions["action"] != "hold"), "reason"
+    ]
+    own = asked.iloc[-1] if order["reason"] == "decision" and len(asked) else ""
+    return without_secrets(own or order["reason"])
+
+
+def _holdings(pairs: Sequence[tuple[Run, Books]]) -> Block:
+    panes = {}
+    for run, books in pairs:
+        held = [
+            (symbol, amount(each.quantity), amount(each.mark, 7), each.quantity * each.mark)
+            for symbol, each in zip(books.symbols, books.positions, strict=True)
+            if each.quantity
+        ]
+        lines = [*sorted(held, key=lambda line: -line[-1]), ("Cash", "", "", books.account.cash)]
+        total = sum(line[-1] for line in lines)
+        rows = [[*words, f"{value:,.2f}", f"{value / total:.1%}"] for *words, value in lines]
+        panes[run.strategy] = [Table("", ["", "Quantity", "Price", "Value", "Share"], rows)]
+    return Tabs(panes)
+
+
+def expected_band(run: Run, expectation: Expectation, returns: Sequence[float]) -> tuple[Any, Any, Any]:
+    """Return some days, and the lowest and highest equity that the backtest predicts for each."""
+    equity = run.equity[-expectation.days - 1 :]
+    # The range widens fastest at first, so the early days are closest together.
+    horizons = np.unique(np.round(np.linspace(0, 1, HORIZONS + 1) ** 2 * expectation.days).astype(int))
+    ranges = [expected_range(np.array(returns), days) for days in horizons[1:].tolist()]
+    bounds = equity.iloc[0] * (1 + np.array([(0, 0), *((r.lowest_return, r.highest_return) for r in ranges)]))
+    return equity.index.to_numpy()[horizons], *bounds.round(2).T
+
+
+def _equity(run: Run, benchmark: Run, expectation: Expectation, prior: Any) -> list[Block]:
+    chart = curves.equity_chart([run, benchmark])
+    if expectation.expected is None:
+        return [without_secrets(str(expectation)), chart]
+    days, lows, highs = expected_band(run, expectation, prior["returns"])
+    filled = {"fill": "tonexty", "fillcolor": "rgba(37,99,235,0.1)"}
+    band = [
+        curves.line("", days, lows, "#93c5fd", 0.5, showlegend=False, hoverinfo="skip"),
+        curves.line("expected range", days, highs, "#93c5fd", 0.5, hoverinfo="skip", **filled),
+    ]
+    headline, _, figures = str(expectation).partition(": ")
+    finding = Finding("plain" if expectation.within else "doubt", headline, [figures.capitalize()])
+    return [finding, replace(chart, traces=[*band, *chart.traces])]
+
+
+def _explanation(reading: Reading) -> list[Block]:
+    if reading.day is None:
+        return ["The account has handled no day yet."]
+    place = reading.days.index(reading.day)
+    near = {"Day before": reading.days[:place][-1:], "Day after": reading.days[place + 1 :][:1]}
+    links = [Link(text, f"?day={day}#explanation") for text, days in near.items() for day in days]
+    links += [Link("Latest", "?#explanation")] * bool(near["Day after"])
+    story = Verbatim(without_secrets("\n".join(reading.explanation)))
+    return [DayPicker(reading.day, reading.days[0], reading.days[-1], links), story]

@@ -1,0 +1,68 @@
+"""Reading an account without touching it.
+
+Each reading is of a private copy. So it takes no lock, leaves an older format as it is, and keeps a step
+waiting only for as long as the copying takes.
+"""
+
+import datetime as dt
+import sqlite3
+import tempfile
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from bot import paper
+from bot.paper.health import in_words
+from bot.paper.ledger import BUSY_SECONDS, connect
+from bot.paper.statement import Statement
+
+
+@dataclass(frozen=True)
+class Reading:
+    """An account at one moment, with the story of one of its `days`. `next_run` is the daemon's last plan."""
+
+    statement: Statement
+    next_run: dt.datetime | None
+    days: list[str]
+    day: str | None
+    explanation: list[str]
+
+
+class UnreadableError(Exception):
+    """An account is missing or damaged. The message says how, and holds no secret."""
+
+
+def read_account(path: Path, now: dt.datetime, day: dt.date | None = None) -> Reading:
+    """Return an account, explained for the last day handled by `day`, or else for the latest."""
+    if not path.is_file():
+        raise UnreadableError(f"There is no account at {path}. Check the path, or run `swanwick paper open`.")
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder).resolve() / "account.db"
+        try:
+            _copy(path, copy)
+            return _read(copy, now, day)
+        except sqlite3.Error as error:
+            remedy = "`swanwick paper status` says more, and recovers from an interrupted step."
+            raise UnreadableError(f"{path} cannot be read: {error}. {remedy}") from error
+        except Exception as error:  # Damage can surface as any error, and must not hide the other accounts.
+            raise UnreadableError(in_words(error).replace(str(copy), str(path))) from error
+
+
+def _copy(path: Path, copy: Path) -> None:
+    source = sqlite3.connect(f"{path.as_uri()}?mode=ro", BUSY_SECONDS, isolation_level=None, uri=True)
+    with closing(source), closing(sqlite3.connect(copy)) as target:
+        # A read first, since `backup` would wait without end for a writer that never finishes.
+        source.execute("BEGIN")
+        source.execute("SELECT count(*) FROM sqlite_schema").fetchall()
+        target.execute("PRAGMA synchronous = OFF")
+        source.backup(target)
+
+
+def _read(copy: Path, now: dt.datetime, asked: dt.date | None) -> Reading:
+    with connect(copy) as ledger:
+        planned = ledger.health("next_run")
+        days = [date for (date,) in ledger.rows("SELECT date FROM days ORDER BY date")]
+    day = max((each for each in days if each <= str(asked or dt.date.max)), default=min(days, default=None))
+    explanation = paper.explain(copy, dt.date.fromisoformat(day)) if day else []
+    next_run = dt.datetime.fromisoformat(planned) if planned else None
+    return Reading(paper.status(copy, now), next_run, days, day, explanation)

@@ -1,0 +1,159 @@
+"""The dashboard's web server. It answers only GET, and names accounts by number, never by path."""
+
+import datetime as dt
+import hashlib
+import os
+import socket
+import threading
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.middleware.gzip import GZipMiddleware
+from fastapi.responses import PlainTextResponse, RedirectResponse
+
+from bot.dashboard import pages
+from bot.dashboard.guard import TOKEN, Guard
+from bot.dashboard.reading import Reading, UnreadableError, read_account
+from bot.paper.ledger import AccountPath, located, utc_now
+from bot.report.blocks import Page
+from bot.report.page import ASSETS, asset, render
+from brokers.errors import InputError
+
+COOKIE = "swanwick_token"
+COOKIE_SECONDS = 30 * 86400
+# Health also depends on the time, so a page goes out of date this often even if no file changes.
+FRESH_SECONDS = 600
+HEADERS = {
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+
+class Dashboard:
+    """The pages of some accounts. Each is built again only when the `stamp` has changed."""
+
+    def __init__(self, accounts: Sequence[AccountPath], clock: Callable[[], dt.datetime] = utc_now) -> None:
+        self.paths = list(dict.fromkeys(map(located, accounts)))
+        self._clock = clock
+        self._building = threading.Lock()  # One at a time, so that many visitors cannot exhaust the memory.
+        self._html = lru_cache(maxsize=16)(lambda stamp, *which: render(self._page(*which), stamp))
+
+    def stamp(self) -> str:
+        marks: list[object] = [self._clock().timestamp() // FRESH_SECONDS]
+        for path in self.paths:
+            with suppress(OSError):
+                status = path.stat()
+                marks.append((path, status.st_mtime_ns, status.st_size))
+        return hashlib.sha256(repr(marks).encode()).hexdigest()[:16]
+
+    def html(self, number: int | None = None, day: dt.date | None = None) -> str:
+        """Return the page of an account, counted from 1, or else the front page."""
+        with self._building:
+            return self._html(self.stamp(), number, day)
+
+    def _page(self, number: int | None, day: dt.date | None) -> Page:
+        now, several = self._clock(), len(self.paths) > 1
+        if number is None and several:
+            return pages.overview_page([(path, _read(path, now)) for path in self.paths], now)
+        path = self.paths[(number or 1) - 1]
+        if isinstance(reading := _read(path, now, day), Reading):
+            page = pages.account_page(path, reading, now)
+        else:
+            page = pages.unreadable_page(path, reading, now)
+        return replace(page, links=[pages.HOME] * several)
+
+
+def _read(path: Path, now: dt.datetime, day: dt.date | None = None) -> Reading | UnreadableError:
+    try:
+        return read_account(path, now, day)
+    except UnreadableError as error:
+        return error
+
+
+def make_app(dashboard: Dashboard, guard: Guard) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.add_middleware(GZipMiddleware, compresslevel=1)
+
+    @app.middleware("http")
+    async def guarded(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+        response = _stopped(guard, request) or await answer(request)
+        for name, value in HEADERS.items():
+            response.headers.setdefault(name, value)
+        return response
+
+    @app.get("/")
+    def front(day: dt.date | None = None) -> Response:
+        return _html(dashboard.html(None, day))
+
+    @app.get("/accounts/{number}")
+    def account(number: int, day: dt.date | None = None) -> Response:
+        if not 1 <= number <= len(dashboard.paths):
+            raise HTTPException(404)
+        return _html(dashboard.html(number, day))
+
+    @app.get("/stamp")
+    def stamp() -> Response:
+        return PlainTextResponse(dashboard.stamp())
+
+    @app.get("/static/{name}")
+    def static(name: str) -> Response:
+        if name not in ASSETS:
+            raise HTTPException(404)
+        kind = "text/css" if name.endswith(".css") else "text/javascript"
+        return Response(asset(name), headers={"Cache-Control": "private, max-age=3600"}, media_type=kind)
+
+    return app
+
+
+def _html(text: str) -> Response:
+    return Response(text.encode(errors="replace"), media_type="text/html")
+
+
+def _stopped(guard: Guard, request: Request) -> Response | None:
+    """Return the answer to a request that goes no further."""
+    if not guard.answers_to(request.headers.get("host", "")):
+        return PlainTextResponse("The dashboard does not answer to this name. --allow-host adds one.", 400)
+    if guard.token and guard.admits(request.query_params.get("token", "")):
+        # The token moves to a cookie, so that it does not stay in the address bar.
+        response = RedirectResponse("/", 303)
+        response.set_cookie(COOKIE, guard.token, COOKIE_SECONDS, httponly=True, samesite="lax")
+        return response
+    bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+    if guard.admits(bearer) or guard.admits(request.cookies.get(COOKIE, "")):
+        return None
+    refusal = f"Add ?token= to the address, followed by the value of {TOKEN}."
+    return PlainTextResponse(refusal, 401, {"WWW-Authenticate": "Bearer"})
+
+
+def serve(
+    accounts: Sequence[AccountPath],
+    host: str = "127.0.0.1",
+    port: int = 8050,
+    names: Sequence[str] = (),
+    announce: Callable[[str], object] = print,
+) -> None:
+    """Serve the dashboard until stopped. `announce` is told its address once it listens."""
+    guard, dashboard = Guard(host, names, os.environ.get(TOKEN, "")), Dashboard(accounts)
+    if not any(path.is_file() for path in dashboard.paths):
+        raise InputError(
+            f"There is no account at {dashboard.paths[0]}. Check the path, or run `swanwick paper open`."
+        )
+    family, shown = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {shown}:{port}: {error.strerror}. Choose another --port or --host."
+        ) from error
+    # No access log, since it would hold the token.
+    config = uvicorn.Config(make_app(dashboard, guard), log_level="warning", access_log=False, ws="none")
+    with listener, suppress(KeyboardInterrupt):
+        announce(f"http://{shown}:{listener.getsockname()[1]}/" + f"?token=${TOKEN}" * bool(guard.token))
+        uvicorn.Server(config).run([listener])

@@ -1,0 +1,88 @@
+"""A backtest's report, and the parts that a sweep's page has in common with it."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from bot.report import breakdowns, candles, curves, wording
+from bot.report.blocks import Block, Finding, Page, Section, Table, Tone
+from bot.report.crises import crisis_section
+from bot.report.learning import model_section
+from bot.report.provenance import repeat_section, without_secrets
+from bot.report.trades import explained_fills, trade_section
+from bot.research.verdict import Verdict
+from bot.research.wording import permutation_line, spread_line, verdict_lines
+from bot.results import Run
+from brokers.prices import Prices
+from strategies import cache
+from strategies.exhibit import Exhibit
+
+if TYPE_CHECKING:
+    from bot.backtesting import Backtest
+
+TONES: dict[str, Tone] = {
+    "too little evidence": "plain",
+    "worse": "bad",
+    "could be luck": "doubt",
+    "ahead": "doubt",
+    "skill": "good",
+}
+
+
+def backtest_page(backtest: "Backtest") -> Page:
+    job, runs, benchmark = backtest.job, backtest.compared, backtest.benchmark
+    opening: list[Block] = [
+        *(finding(verdict, run, benchmark) for verdict, run in zip(backtest.verdicts, runs, strict=False)),
+        *(spread_line(spread, benchmark.measures["sharpe"]) for spread in backtest.seeds),
+        *map(permutation_line, backtest.permutations),
+        curves.equity_chart(runs),
+        measure_table(runs),
+        *wording.conditions(backtest),
+    ]
+    reruns = {
+        "--seeds": len(backtest.seeds[0].sharpes) if backtest.seeds else 0,
+        "--permutations": len(backtest.permutations[0].shuffled_sharpes) if backtest.permutations else 0,
+    }
+    command = "swanwick backtest --config run.toml" + "".join(f" {k} {n}" for k, n in reruns.items() if n)
+    exhibits = {plan.name: cache.exhibits(plan) for plan in job.plans}
+    sections = [
+        Section("", opening, "Verdict"),
+        *detail_sections(runs, job.universe.prices, exhibits),
+        Section("Notes", list(map(without_secrets, wording.remarks(backtest))), "Notes"),
+        repeat_section(job, [f"Save these settings as run.toml, and run: {command}"]),
+    ]
+    return Page("Backtest", wording.heading(backtest), sections)
+
+
+def finding(verdict: Verdict, run: Run, benchmark: Run) -> Finding:
+    headline, *evidence = verdict_lines(verdict)
+    own, held = run.measures, benchmark.measures
+    outcome = (
+        f"It returned {own['total_return']:+.1%} after costs, with a worst drawdown of "
+        f"{own['max_drawdown']:.1%}. Buy-and-hold returned {held['total_return']:+.1%}, with "
+        f"{held['max_drawdown']:.1%}."
+    )
+    return Finding(TONES[verdict.finding], headline, [outcome, *(line.strip() for line in evidence)])
+
+
+def measure_table(runs: Sequence[Run], caption: str = "") -> Table:
+    return Table(caption, ["", *(run.strategy for run in runs)], wording.measure_rows(runs))
+
+
+def detail_sections(
+    runs: Sequence[Run], universe: Sequence[Prices], exhibits: Mapping[str, Sequence[Exhibit]]
+) -> list[Section]:
+    """Return all that follows the verdict. The last of the runs is the benchmark."""
+    bars = candles.shown_bars(universe, runs[0])
+    fills = {run: explained_fills(run, len(runs) - 1) for run in runs[:-1]}
+    figures = {run: candles.figures_of(run) for run in runs[:-1]}
+    return [
+        curves.drawdown_section(runs),
+        candles.candle_section(bars, fills, figures),
+        breakdowns.monthly_section(runs),
+        curves.risk_section(runs),
+        breakdowns.symbol_section(runs),
+        breakdowns.cost_section(runs),
+        trade_section(fills),
+        crisis_section(runs),
+        model_section(bars, figures, exhibits),
+    ]

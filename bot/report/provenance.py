@@ -1,0 +1,98 @@
+"""What it takes to repeat a run: its settings, and the fingerprints of its data and code."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tomli_w
+from pydantic_core import to_jsonable_python
+
+from bot.job import Job
+from bot.paper.health import redacted
+from bot.paper.records import environment
+from bot.report.blocks import Block, Section, Table, Verbatim
+from strategies.catalogue import Recipe
+
+SECRET_PARAMETER = re.compile(r"token|secret|passw|credential|webhook|(api|access|private)_?key|^key$", re.I)
+PASSWORD_IN_ADDRESS = re.compile(r"(?<=://)[^/\s@\"]+(?=@)")
+DIGEST_LENGTH = 16
+
+
+def repeat_section(job: Job, how: Sequence[Block]) -> Section:
+    data = [
+        [
+            p.symbol,
+            p.market.name,
+            f"{p.date[0]} to {p.date[-1]}",
+            f"{len(p):,}",
+            p.fingerprint[:DIGEST_LENGTH],
+        ]
+        for p in job.universe.series
+        if len(p)
+    ]
+    code = {
+        f"strategy {recipe.name}": hashlib.sha256(recipe.source.encode()).hexdigest()[:DIGEST_LENGTH]
+        for recipe in (*job.lineup.runs, *job.lineup.own.values())
+    }
+    versions = ", ".join(f"{name} {version}" for name, version in (environment() | code).items())
+    blocks = [
+        *how,
+        Verbatim(config_text(job)),
+        Table("The data as it was read", ["Symbol", "Market", "Days", "Bars", "Fingerprint"], data, 3),
+        f"Versions and fingerprints of the code: {versions}.",
+    ]
+    return Section("To repeat this run", blocks, "Repeat")
+
+
+def config_text(job: Job) -> str:
+    """Return a config that repeats a job from any folder, with every parameter spelled out but no secret."""
+    settings, universe = job.settings, job.universe
+    lineup = job.lineup.with_parameters(settings)
+    values: dict[str, Any] = {"data": list(universe.addresses[: len(universe.prices)])}
+    if universe.companion is not None:
+        values["companion"] = universe.addresses[-1]
+    values["strategy"] = [recipe.address for recipe in lineup.runs]
+    values["end"] = str(max(prices.date[-1] for prices in universe.prices if len(prices)))
+    apart = {*values, "out", "parameters", "set", "strategy_folders"}
+    values |= settings.model_dump(mode="json", exclude_defaults=True, exclude_none=True, exclude=apart)
+    values |= {"cash": job.books.account.cash, "seed": settings.seed, "refit": settings.refit}
+    for symbol, recipe in lineup.own.items():
+        values["symbols"][symbol]["strategy"] = recipe.address
+    costs = {key.removeprefix("market."): v for key, v in settings.set.items() if key.startswith("market.")}
+    for name in {prices.market.name for prices in universe.prices} if costs else ():
+        values.setdefault("markets", {}).setdefault(name, {}).update(costs)
+    recipes = [*lineup.runs, *lineup.own.values()]
+    values["parameters"] = {recipe.name: _parameters(recipe) for recipe in recipes}
+    return without_secrets(tomli_w.dumps(values) + "".join(_unrepeatable(job, recipes)))
+
+
+def without_secrets(text: str) -> str:
+    return PASSWORD_IN_ADDRESS.sub("[secret]", redacted(text))
+
+
+def _parameters(recipe: Recipe) -> Any:
+    return _storable(to_jsonable_python(dict(recipe.parameters), fallback=str))
+
+
+def _storable(value: Any, name: str = "") -> Any:
+    """TOML has no null, so a parameter that is None is left to its default."""
+    if isinstance(value, Mapping):
+        return {key: _storable(each, key) for key, each in value.items() if each is not None}
+    if isinstance(value, list):
+        return [_storable(str(each) if each is None else each, name) for each in value]
+    return "[secret]" if isinstance(value, str) and value and SECRET_PARAMETER.search(name) else value
+
+
+def _unrepeatable(job: Job, recipes: Sequence[Recipe]) -> list[str]:
+    """Return a comment on each thing that was handed over in Python, which no config can name."""
+    lines = []
+    if "DataFrame" in job.universe.addresses:
+        lines.append("\n# Some data was given as a DataFrame. Save it as a file, and name that.")
+    if any(recipe.address == recipe.kind.__name__ for recipe in recipes):
+        lines.append("\n# A strategy was given as a class. Save it in a .py file, and name that.")
+    by_name = {recipe.name: _parameters(recipe) for recipe in recipes}
+    for recipe in recipes:
+        if (own := _parameters(recipe)) != by_name[recipe.name]:
+            lines.append(f"\n# {recipe.name!r} was also run with {own!r}.")
+    return lines
