@@ -55,7 +55,10 @@ def sweep_page(sweep: Sweep) -> Page:
         Section("The trials, in-sample", [_trials(sweep)], "Trials"),
         *(Section(f"{each.title}: {label}", each.blocks, each.short) for each in details),
         Section("Notes", list(map(without_secrets, notes)), "Notes"),
-        repeat_section(sweep.bench.home.job, list(_how(sweep))),
+        repeat_section(
+            replace(sweep.bench.home.job, settings=sweep.bench.settings, lineup=sweep.bench.lineup),
+            list(_how(sweep)),
+        ),
     ]
     return Page("Sweep", heading, sections)
 

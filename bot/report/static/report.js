@@ -59,12 +59,15 @@
     return low <= high ? [low - room, high + room] : undefined;
   }
 
-  async function draw(chart, place) {
-    const plot = make("div"), traces = escaped(chart.traces), own = escaped(chart.layout);
-    const figure = make("figure", {className: chart.small ? "small" : ""});
-    figure.append(make("figcaption", {textContent: chart.caption}), plot);
-    plot.style.height = `${chart.height}px`;
-    place.append(figure);
+  function frame(chart, place) {
+    const plot = make("div", {style: `height: ${chart.height}px`});
+    const caption = make("figcaption", {textContent: chart.caption});
+    place.append(make("figure", {className: chart.small ? "small" : ""}, caption, plot));
+    return plot;
+  }
+
+  async function draw(chart, plot) {
+    const traces = escaped(chart.traces), own = escaped(chart.layout);
     const follows = own.xaxis?.rangeselector && own.xaxis.range;
     const layout = {
       font: {family: getComputedStyle(document.body).fontFamily, size: 12, color: "#374151"},
@@ -92,7 +95,7 @@
 
   const builders = {
     async chart(block) {
-      await draw(await unpack(block.querySelector("script")), block);
+      await draw(await unpack(block.querySelector("script")), block.querySelector("div"));
     },
 
     async gallery(block) {
@@ -111,7 +114,7 @@
         place.style.minHeight = `${place.offsetHeight}px`;  // Or the page would jump while it is empty.
         all(place, ".js-plotly-plot").forEach(plot => Plotly.purge(plot));
         place.replaceChildren();
-        await Promise.all(choice.map(chart => draw(chart, place)));
+        await Promise.all(choice.map(chart => draw(chart, frame(chart, place))));
         place.style.minHeight = "";
       }
       block.addEventListener("change", show);

@@ -76,7 +76,7 @@ def test_the_quick_form_prints_and_saves_every_table_and_says_that_it_is_quick(q
         ):
             assert words in text
     assert "etf50: 0%" in quick.outcome.err
-    assert quick.page.count('<div data-build="chart"') == 5
+    assert quick.page.count('<figure data-build="chart"') == 5
     assert not re.search(r'<(script|link|img)[^>]* (src|href)="(?!data:)', quick.page)
     models = ("LSTM", "CNN", "SVR", "back-propagation", "default forecaster")
     ran = {(each["model"], each["with_tsmc"]) for each in quick.figures["scores"]}
