@@ -15,7 +15,6 @@ from bot.universe import Universe, companion_source, load_universe, traded_sourc
 from brokers.account import Books
 from brokers.errors import InputError
 from brokers.feeds import Source, frame_source, sources
-from brokers.prices import VOLATILITY_WARMUP
 from brokers.rules.risk import Limits
 from strategies.catalogue import Recipe, find
 from strategies.signal import Context
@@ -107,8 +106,7 @@ def plan_job(settings: Settings, universe: Universe, lineup: Lineup) -> Job:
     runs = [[filled.own.get(symbol, recipe) for symbol in universe.symbols] for recipe in filled.runs]
     runs = runs or [[filled.own[symbol] for symbol in universe.symbols]]
     needs = [max((run[i].create(c).warmup, run[i].name) for run in runs) for i, c in enumerate(contexts)]
-    if settings.portfolio.weights == "inverse-volatility":
-        needs = [max(need, (VOLATILITY_WARMUP + 1, "inverse-volatility weighting")) for need in needs]
+    needs = [max(need, (settings.portfolio.warmup, "inverse-volatility weighting")) for need in needs]
     first_rows, notes = _first_rows(settings, universe, needs)
 
     def plan(name: str, recipes: Sequence[Recipe]) -> Plan:

@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from brokers.prices import VOLATILITY_WARMUP
+
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -38,3 +40,8 @@ class Portfolio(BaseModel):
     band: Fraction = Field(
         0.05, description="A target trades only when the holding is further off than this part of its share."
     )
+
+    @property
+    def warmup(self) -> int:
+        """The bars needed before the shares are known."""
+        return VOLATILITY_WARMUP + 1 if self.weights == "inverse-volatility" else 1

@@ -164,11 +164,13 @@ class Bench:
         """Return each symbol's recipe, and the row at which its warm-up is met."""
         own = self.parameter_keys[variant.run]
         given = {key: value for key, value in variant.params.items() if key in own}
-        if (name := f"{variant.run} {given!r}") not in self._signals:
+        weights = variant.params.get("portfolio.weights", self.settings.portfolio.weights)
+        if (name := f"{variant.run} {weights} {given!r}") not in self._signals:
+            least = self.settings.portfolio.model_copy(update={"weights": weights}).warmup
             recipes = self._recipes(variant.run)
             filled = {key: _with(recipe, given) for key, recipe in {id(r): r for r in recipes}.items()}
             self._signals[name] = [
-                (filled[id(recipe)], max(0, int(filled[id(recipe)].create(seat.context).warmup) - 1))
+                (filled[id(recipe)], max(least, int(filled[id(recipe)].create(seat.context).warmup)) - 1)
                 for recipe, seat in zip(recipes, self.home.job.benchmark.seats, strict=True)
             ]
         return self._signals[name]

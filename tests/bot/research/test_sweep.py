@@ -56,7 +56,7 @@ def test_the_json_has_every_trial_with_the_figures_of_its_backtest():
 )
 def test_any_setting_can_be_swept_on_a_portfolio_with_a_late_listing(key, values):
     class Moody(Signal):
-        warmup = 10
+        warmup = 21
 
         def fit(self, bars):
             self._days = np.random.default_rng([self.context.seed, len(bars)]).integers(2, 10)
@@ -70,6 +70,13 @@ def test_any_setting_can_be_swept_on_a_portfolio_with_a_late_listing(key, values
         setting = {"set": {key: value}} if "." in key else {key: value}
         assert dict(trial).items() >= figures(backtest(data, Moody, market="us", **setting).runs[0]).items()
     assert trials["total_return"].nunique() == 2
+
+
+def test_all_trials_wait_for_the_volatility_that_one_of_them_weighs_by():
+    swept = sweep(
+        PRICES[:60], "buy-and-hold", grid={"portfolio.weights": ["equal", "inverse-volatility"]}, jobs=1
+    )
+    assert swept.best.equity.index[0] == PRICES.index[20]
 
 
 def test_several_strategies_each_take_the_keys_that_they_have():
