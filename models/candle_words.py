@@ -1,8 +1,9 @@
 """A language of candlesticks: shapes become words, and words become vectors (Sections 3.2 to 3.5)."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 from models.indicators import Floats
 
 SILHOUETTE_SAMPLE = 1500
+CLUSTERING_SAMPLE = 30_000  # More than any one symbol has, and ample to place a few dozen words.
+WEEK, MONTH = 5, 21
 
 
 @cache
@@ -79,6 +82,50 @@ def word_vectors(text: list[list[str]], words: int, size: int, window: int, seed
     return np.array(rows, dtype=np.float64)
 
 
+@dataclass(frozen=True)
+class Language:
+    """A vocabulary and a vector for each of its words."""
+
+    vocabulary: Vocabulary
+    vectors: Floats
+
+
+def learn_language(
+    histories: Sequence[Floats], sizes: range, sentence_length: int, vector_size: int, window: int, seed: int
+) -> Language:
+    """Learn one language from the candles of one or many symbols. No sentence runs from one into the next."""
+    candles = tuple(history.tobytes() for history in histories)
+    return _language(candles, sizes, sentence_length, vector_size, window, seed)
+
+
+# Every symbol of a portfolio asks for the same shared language on the same day.
+@lru_cache(maxsize=2)
+def _language(
+    candles: tuple[bytes, ...], sizes: range, sentence_length: int, vector_size: int, window: int, seed: int
+) -> Language:
+    histories = [np.frombuffer(each).reshape(-1, 3) for each in candles]
+    pooled = np.vstack(histories)
+    if len(pooled) > CLUSTERING_SAMPLE:
+        pooled = np.random.default_rng(seed).choice(pooled, CLUSTERING_SAMPLE, replace=False)
+    vocabulary = Vocabulary.fit(pooled, sizes, seed)
+    text = [
+        sentence
+        for history in histories
+        if len(history) >= sentence_length
+        for sentence in sentences(vocabulary.words(history), sentence_length)
+    ]
+    return Language(vocabulary, word_vectors(text, len(vocabulary.centres), vector_size, window, seed))
+
+
 def contexts(vectors: Floats, previous_days: int) -> Floats:
     """Sum each day's vector and those before it (Equation 3.16). The first days, too short, get no row."""
     return np.asarray(sliding_window_view(vectors, previous_days + 1, axis=0).sum(axis=2))
+
+
+def long_contexts(vectors: Floats) -> Floats:
+    """Return the vectors summed over each day's last week and last month. The first month gets no rows.
+
+    Each sum is divided by the root of its length, so that a penalty weighs on both alike.
+    """
+    week, month = (contexts(vectors, days - 1) / np.sqrt(days) for days in (WEEK, MONTH))
+    return np.hstack([week[MONTH - WEEK :], month])

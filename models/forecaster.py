@@ -7,7 +7,15 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from models.indicators import LOOKBACK, Floats, Series, daily_volatility, level_inputs, relative_inputs
+from models.indicators import (
+    LOOKBACK,
+    MEMORY,
+    Floats,
+    Series,
+    daily_volatility,
+    level_inputs,
+    relative_inputs,
+)
 from models.lstm import Shape, network
 
 PRICES = ("high", "low", "close")
@@ -27,6 +35,12 @@ class Companion(NamedTuple):
     series: Series
     rows: NDArray[np.intp]
 
+    def behind(self, days: int) -> "Companion":
+        """Return the companion that goes with `Series.behind` of the first series."""
+        needed = self.rows[-days:]
+        first = max(0, int(needed[needed >= 0].min(initial=len(self.series.close))) - MEMORY)
+        return Companion(self.series.since(first), np.maximum(self.rows[-days - MEMORY :] - first, -1))
+
 
 @dataclass(frozen=True)
 class Design:
@@ -43,6 +57,7 @@ class Design:
     epochs: int = 30
     patience: int = 4
     companion_weight: float = 0.1878
+    learning_rate: float = LEARNING_RATE
 
     @property
     def first_day(self) -> int:
@@ -68,7 +83,8 @@ class Scaler:
         return cls(origin.filled(0), np.where(unit.filled(0) > 1e-12, unit.filled(0), np.inf))
 
     def scale(self, values: Floats) -> Floats:
-        return np.clip(np.nan_to_num((values - self.origin) / self.unit), -MOST_DEVIATIONS, MOST_DEVIATIONS)
+        scaled = (values - self.origin) / self.unit
+        return np.where(np.isnan(scaled), 0, scaled).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
 
     def unscale(self, values: Floats) -> Floats:
         return values * np.where(np.isinf(self.unit), 0, self.unit) + self.origin
@@ -100,7 +116,7 @@ class Head:
         for epoch in range(design.epochs):
             on_epoch(epoch)
             for batch in np.array_split(random.permutation(split), -(-split // BATCH)):
-                state = net.step(state, windows[batch], targets[batch], LEARNING_RATE)
+                state = net.step(state, windows[batch], targets[batch], design.learning_rate)
             error = float(np.mean((net.predict(state, windows[split:]) - targets[split:]) ** 2))
             if error < best:
                 self._state, best, best_epoch = state, error, epoch
@@ -179,6 +195,7 @@ class Forecaster:
         on_epoch: Callable[[int], None] = lambda epoch: None,
     ) -> None:
         self._seed = seed
+        self._window = design.window
         groups = [(price,) for price in PRICES] if design.form == "levels" else [PRICES]
         self._heads = [Head(design, prices, series, companion) for prices in groups]
         for head in self._heads:
@@ -190,5 +207,7 @@ class Forecaster:
 
     def forecast(self, series: Series, companion: Companion | None, days: int = 1) -> Floats:
         """Return, for each of the last `days`, the next day's high, low and close."""
+        series = series.behind(days + self._window)
+        companion = companion and companion.behind(days + self._window)
         rows = np.arange(len(series.close) - days, len(series.close))
         return np.hstack([head.forecast(series, companion, rows) for head in self._heads])

@@ -1,4 +1,4 @@
-"""Labels that say, with hindsight, what should have been done, and the classifier that learns them."""
+"""Labels that say, with hindsight, what should have been done, and the classifiers that learn them."""
 
 import warnings
 from typing import Any, Literal
@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from scipy.special import expit, softmax
 
 from models.candle_words import one_thread
 from models.indicators import Floats
@@ -53,6 +54,34 @@ class Softmax:
             with one_thread(), warnings.catch_warnings():
                 warnings.simplefilter("ignore", ConvergenceWarning)  # The next fit goes on from here.
                 self._model.fit(features, actions)
+
+    def probabilities(self, features: Floats) -> Floats:
+        """Return the probabilities of BUY, SELL and HOLD as columns."""
+        result = np.zeros((len(features), 3))
+        if len(self._classes) == 1:
+            result[:, self._classes] = 1
+            return result
+        # `predict_proba` would spend most of a day's time on checking its input.
+        scores = features @ self._model.coef_.T + self._model.intercept_
+        result[:, self._classes] = softmax(scores, 1) if scores.shape[1] > 1 else expit(scores * [-1, 1])
+        return result
+
+
+class Boosting:
+    """Gradient-boosted trees, kept few and shallow because the labels are mostly noise."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+
+    def fit(self, features: Floats, actions: NDArray[np.int64]) -> None:
+        from sklearn.ensemble import GradientBoostingClassifier
+
+        self._classes = np.unique(actions)
+        self._model = GradientBoostingClassifier(
+            n_estimators=50, learning_rate=0.05, min_samples_leaf=20, subsample=0.5, random_state=self._seed
+        )
+        if len(self._classes) > 1:
+            self._model.fit(features, actions)
 
     def probabilities(self, features: Floats) -> Floats:
         """Return the probabilities of BUY, SELL and HOLD as columns."""

@@ -2,15 +2,15 @@
 
 `sets` is a 4 x 4 array. Its rows are K, D, RSI and ACTION. Its columns are the edges of three triangles
 (Table 4): BUY is 0-0-`buy_high`, HOLD runs from `hold_low` to `hold_high`, and SELL is `sell_low`-100-100.
+Further oscillators each add a row before ACTION's, a column of inputs and a column to the rules.
 """
 
 from collections.abc import Callable
-from typing import TypeVar, cast
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from models.compiling import compiled
 from models.genetic import Evolution, evolve
 from models.indicators import Floats
 
@@ -36,23 +36,24 @@ RULES = {
 }
 
 
-Function = TypeVar("Function", bound=Callable[..., object])
-
-
-def _compiled(function: Function) -> Function:
-    return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
+def rules_with(rules: NDArray[np.int64], further: int) -> NDArray[np.int64]:
+    """Add two rules for each further oscillator: low by itself argues for buying, and high for selling."""
+    added = np.full((further, 2, rules.shape[1] + further), ANY)
+    for i in range(further):
+        added[i, :, 3 + i] = added[i, :, -1] = BUY, SELL
+    return np.vstack([np.insert(rules, [3] * further, ANY, axis=1), *added])
 
 
 def sets_from_genes(genes: Floats) -> Floats:
-    """Return 16 genes as valid sets: none is empty, BUY lies below SELL, and HOLD is inside neither."""
-    edges = np.clip(genes.reshape(4, 4), 1, 99)
+    """Return the genes as valid sets: none is empty, BUY lies below SELL, and HOLD is inside neither."""
+    edges = np.clip(genes.reshape(-1, 4), 1, 99)
     buy_high, sell_low = np.minimum(edges[:, 0], edges[:, 3]), np.maximum(edges[:, 0], edges[:, 3])
     hold_low = np.minimum(np.minimum(edges[:, 1], edges[:, 2]), sell_low)
     hold_high = np.maximum(np.maximum(edges[:, 1], edges[:, 2]), np.maximum(buy_high, hold_low + 1))
     return np.column_stack([buy_high, hold_low, hold_high, sell_low])
 
 
-@_compiled
+@compiled
 def _slab(
     left: float, left_slope: float, right: float, right_slope: float, height: float
 ) -> tuple[float, float]:
@@ -65,7 +66,7 @@ def _slab(
     return area, top * (right**2 - left**2 + slopes * top) / 2
 
 
-@_compiled
+@compiled
 def infer(inputs: Floats, sets: Floats, rules: NDArray[np.int64]) -> Floats:
     """Return for each row of K, D and RSI the strengths of BUY, HOLD and SELL, and their centroid.
 
@@ -73,11 +74,11 @@ def infer(inputs: Floats, sets: Floats, rules: NDArray[np.int64]) -> Floats:
     three clipped triangles is their sum less the two overlaps with HOLD.
     """
     result = np.zeros((len(inputs), 4))
-    grades = np.ones((3, 4))
-    buy_high, hold_low, hold_high, sell_low = sets[3, 0], sets[3, 1], sets[3, 2], sets[3, 3]
+    grades = np.ones((inputs.shape[1], 4))
+    buy_high, hold_low, hold_high, sell_low = sets[-1, 0], sets[-1, 1], sets[-1, 2], sets[-1, 3]
     half = (hold_high - hold_low) / 2
     for day in range(len(inputs)):
-        for i in range(3):
+        for i in range(len(grades)):
             value, middle = inputs[day, i], (sets[i, 1] + sets[i, 2]) / 2
             grades[i, BUY] = max(0.0, 1 - value / sets[i, 0])
             grades[i, HOLD] = max(0.0, 1 - abs(value - middle) / (middle - sets[i, 1]))
@@ -85,7 +86,9 @@ def infer(inputs: Floats, sets: Floats, rules: NDArray[np.int64]) -> Floats:
         for rule in range(len(rules)):
             strength = min(grades[0, rules[rule, 0]], grades[1, rules[rule, 1]], grades[2, rules[rule, 2]])
             if strength > 0:
-                result[day, rules[rule, 3]] = max(result[day, rules[rule, 3]], strength)
+                for i in range(3, len(grades)):
+                    strength = min(strength, grades[i, rules[rule, i]])
+                result[day, rules[rule, -1]] = max(result[day, rules[rule, -1]], strength)
 
         buy, hold, sell = result[day, BUY], result[day, HOLD], result[day, SELL]
         buy_area, buy_moment = _slab(0.0, 0.0, buy_high, -buy_high, buy)
@@ -101,15 +104,19 @@ def infer(inputs: Floats, sets: Floats, rules: NDArray[np.int64]) -> Floats:
 
 def actions(scores: Floats, sets: Floats) -> NDArray[np.int64]:
     """Return BUY, HOLD or SELL for each centroid."""
-    return np.where(scores <= sets[3, 0], BUY, np.where(scores >= sets[3, 3], SELL, HOLD))
+    return np.where(scores <= sets[-1, 0], BUY, np.where(scores >= sets[-1, 3], SELL, HOLD))
 
 
 def evolve_sets(
-    fitness: Callable[[Floats], float], population: int, generations: int, seed: int
+    fitness: Callable[[Floats], float], population: int, generations: int, seed: int, further: int = 0
 ) -> Evolution:
-    """Evolve the 16 edges, from Table 5 and a population scattered around it. The genes are the sets."""
-    scatter = np.random.default_rng(seed).normal(0, INITIAL_SPREAD, (population, INITIAL_SETS.size))
+    """Evolve the edges, from Table 5 and a population scattered around it. The genes are the sets.
+
+    Further oscillators start from the sets of K.
+    """
+    initial = INITIAL_SETS[[0, 1, 2, *[0] * further, 3]]
+    scatter = np.random.default_rng(seed).normal(0, INITIAL_SPREAD, (population, initial.size))
     scatter[0] = 0
-    first = np.clip(INITIAL_SETS.ravel() + scatter, 0, 100)
+    first = np.clip(initial.ravel() + scatter, 0, 100)
     best = evolve(lambda genes: fitness(sets_from_genes(genes)), first, (0, 100), generations, seed)
     return Evolution(sets_from_genes(best.genes), best.history)

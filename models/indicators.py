@@ -1,9 +1,12 @@
 """The technical indicators of the LSTM paper, by Taiwanese custom. Each value uses no later day."""
 
+from collections.abc import Callable
+from functools import lru_cache, wraps
 from typing import NamedTuple
 
 import numpy as np
 import talib
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -11,8 +14,12 @@ Floats = NDArray[np.float64]
 KD_DAYS = 9
 RSI_DAYS = 6
 VOLATILITY_DAYS = 30
+BOLLINGER_DAYS = 20
+MONEY_FLOW_DAYS = 14
+WILLIAMS_DAYS = 12
 INPUTS = 14
 LOOKBACK = 33  # Days before all 14 inputs exist: MACD smooths a 26-day average over 9 more.
+MEMORY = 600  # Days after which a bar has faded from every average here beyond the last bit.
 
 
 class Series(NamedTuple):
@@ -22,6 +29,29 @@ class Series(NamedTuple):
     low: Floats
     close: Floats
     volume: Floats
+
+    def since(self, row: int) -> "Series":
+        return Series(self.high[row:], self.low[row:], self.close[row:], self.volume[row:])
+
+    def behind(self, days: int) -> "Series":
+        """Return as much of the history as the indicators of its last days depend on."""
+        return self.since(-days - MEMORY)
+
+
+def _remembered(indicator: Callable[[Series], Floats]) -> Callable[[Series], Floats]:
+    """Keep the latest results, since models that differ only by seed ask for the same ones each day."""
+
+    @lru_cache(maxsize=2)
+    def of_bytes(*columns: bytes) -> Floats:
+        result = indicator(Series(*map(np.frombuffer, columns)))
+        result.flags.writeable = False
+        return result
+
+    @wraps(indicator)
+    def remembering(series: Series) -> Floats:
+        return of_bytes(*(np.asarray(column, dtype=np.float64).tobytes() for column in series))
+
+    return remembering
 
 
 def smooth(values: Floats, days: int, start: float) -> Floats:
@@ -66,27 +96,59 @@ def oscillators(series: Series) -> Floats:
     return np.column_stack([*stochastic(series), rsi(series.close)])
 
 
+@_remembered
+def _carried_over(series: Series) -> Floats:
+    """Return as rows all that each day hands on to the next day's K, D and RSI."""
+    extremes = _highest(series.high, KD_DAYS - 1), -_highest(-series.low, KD_DAYS - 1)
+    gains, moves = (line * (RSI_DAYS - 1) for line in _gains_and_moves(series.close))
+    return np.array([*extremes, *stochastic(series), gains, moves])
+
+
 def oscillators_ahead(series: Series, forecasts: Floats) -> Floats:
     """Return the K, D and RSI that the last days would be followed by if their forecasts came true.
 
     `forecasts` has a row of tomorrow's high, low and close for each of the last days.
     """
+    series = series.behind(len(forecasts))
     last = slice(len(series.close) - len(forecasts), None)
     high, low, close = forecasts.T
-    highest = np.maximum(_highest(series.high, KD_DAYS - 1)[last], high)
-    lowest = np.minimum(-_highest(-series.low, KD_DAYS - 1)[last], low)
-    k, d = (line[last] for line in stochastic(series))
+    highest, lowest, k, d, gains, moves = _carried_over(series)[:, last]
+    highest, lowest = np.maximum(highest, high), np.minimum(lowest, low)
     k = k + (_percent(close - lowest, highest - lowest) - k) / 3
-    gains, moves = (line[last] * (RSI_DAYS - 1) for line in _gains_and_moves(series.close))
     change = close - series.close[last]
     return np.column_stack(
         [k, d + (k - d) / 3, _percent(gains + np.maximum(change, 0), moves + np.abs(change))]
     )
 
 
+def _windows(values: Floats, days: int) -> Floats:
+    return sliding_window_view(np.concatenate([np.full(days - 1, values[0]), values]), days)
+
+
+def bollinger(series: Series) -> Floats:
+    """Return where the close lies between the lower Bollinger Band (0) and the upper (100), or at either."""
+    closes = _windows(series.close, BOLLINGER_DAYS) - series.close[:, None]
+    deviation = closes.std(axis=1)
+    return np.clip(_percent(2 * deviation - closes.mean(axis=1), 4 * deviation), 0, 100)
+
+
+def money_flow(series: Series) -> Floats:
+    """Return the money flow index: the percentage of recent turnover that came on rising days."""
+    typical = (series.high + series.low + series.close) / 3
+    signed = typical * np.nan_to_num(series.volume) * np.sign(np.diff(typical, prepend=typical[0]))
+    flows = _windows(signed, MONEY_FLOW_DAYS)
+    return _percent(np.maximum(flows, 0).sum(axis=1), np.abs(flows).sum(axis=1))
+
+
+def williams(series: Series) -> Floats:
+    """Return Williams %R, raised by 100 to the scale of the other oscillators."""
+    return place_in_range(series, WILLIAMS_DAYS)
+
+
 def daily_volatility(close: Floats) -> Floats:
     """Return a 30-day exponential average of the size of log returns, floored so that it can divide."""
-    squares = np.diff(np.log(close), prepend=np.log(close[0])) ** 2
+    logs, squares = np.log(close), np.zeros(len(close))
+    squares[1:] = (logs[1:] - logs[:-1]) ** 2
     return np.maximum(np.sqrt(talib.EMA(squares, VOLATILITY_DAYS)), 1e-4)
 
 
@@ -97,11 +159,12 @@ def level_inputs(series: Series, price: Floats) -> Floats:
     bias3, bias6 = close / ma3 - 1, close / ma6 - 1
     momentum = talib.MOM(close, 6)
     dif, macd, _ = talib.MACD(close, 12, 26, 9)
-    williams = place_in_range(series, 12) - 100
+    williams = place_in_range(series, WILLIAMS_DAYS) - 100
     market = [price, np.nan_to_num(series.volume), *stochastic(series), ma6, ma12, bias6, bias3 - bias6]
     return np.column_stack([*market, rsi(close), williams, momentum, talib.SMA(momentum, 6), macd, dif])
 
 
+@_remembered
 def relative_inputs(series: Series) -> Floats:
     """Return the same 14 inputs free of the price's level and of the day's volatility.
 
@@ -117,3 +180,16 @@ def relative_inputs(series: Series) -> Floats:
     inputs[:, 10:] /= close
     inputs[:, [0, 4, 5, 6, 7, 10, 11, 12, 13]] /= daily_volatility(series.close)[:, None]
     return inputs
+
+
+def classifier_inputs(series: Series) -> Floats:
+    """Return K, D, RSI, Bollinger and money flow, and the lead of MACD's lines, each about 1 in size.
+
+    Their scales are fixed, so there is no scaler to fit. The lead is 0 until it exists.
+    """
+    levels = np.column_stack([oscillators(series), bollinger(series), money_flow(series)])
+    dif, _, lead = talib.MACD(series.close, 12, 26, 9)
+    usual_move = series.close * daily_volatility(series.close)
+    return np.column_stack(
+        [(levels - 50) / 25, np.nan_to_num(np.column_stack([dif, lead]) / usual_move[:, None])]
+    )

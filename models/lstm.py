@@ -5,15 +5,17 @@ state first. A state holds the weights, the optimizer's moments and the dropout 
 from it exactly, which a saved Keras model does not.
 """
 
+import math
 import os
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from models.compiling import compiled
 from models.indicators import Floats
 
 
@@ -77,6 +79,30 @@ def _flat(variables: Any) -> Floats:
     return np.concatenate([variable.numpy().ravel() for variable in variables], dtype=np.float64)
 
 
+@lru_cache(maxsize=16)
+def _first_weights(shape: Shape, seed: int) -> Floats:
+    return _flat(_build(shape, seed).variables)
+
+
+@compiled
+def _lstm_layer(days: Floats, kernel: Floats, recurrent: Floats, bias: Floats) -> Floats:
+    """Return a layer's output on each day. Keras orders the gates input, forget, candidate, output."""
+    units = len(recurrent)
+    outputs, cells, gates = np.zeros((len(days) + 1, units)), np.zeros(units), np.zeros(4 * units)
+    for day in range(len(days)):
+        for gate in range(4 * units):
+            total = bias[gate]
+            for i in range(len(kernel)):
+                total += days[day, i] * kernel[i, gate]
+            for i in range(units):
+                total += outputs[day, i] * recurrent[i, gate]
+            gates[gate] = math.tanh(total) if gate // units == 2 else (1 + math.tanh(total / 2)) / 2
+        for i in range(units):
+            cells[i] = gates[units + i] * cells[i] + gates[i] * gates[2 * units + i]
+            outputs[day + 1, i] = gates[3 * units + i] * math.tanh(cells[i])
+    return outputs[1:]
+
+
 class Network:
     """Trains and runs any state of one shape. Get one from `network`."""
 
@@ -88,6 +114,11 @@ class Network:
         self._untrained_optimizer = _flat(optimizer.variables)
         variables = [*model.variables, *optimizer.variables]
         sizes = [int(np.prod(variable.shape)) for variable in variables]
+        ends = dict(zip(map(id, variables), np.cumsum(sizes).tolist(), strict=True))
+        self._weights = [
+            (slice(ends[id(each)] - int(np.prod(each.shape)), ends[id(each)]), tuple(each.shape))
+            for each in model.trainable_variables
+        ]
 
         def load(state: Any, count: int) -> None:
             for variable, values in zip(variables[:count], tf.split(state, sizes), strict=False):
@@ -115,7 +146,7 @@ class Network:
 
     def untrained(self, seed: int) -> Floats:
         """Return a fresh state."""
-        return np.concatenate([_flat(_build(self._shape, seed).variables), self._untrained_optimizer])
+        return np.concatenate([_first_weights(self._shape, seed), self._untrained_optimizer])
 
     def step(
         self, state: Floats, windows: NDArray[np.float32], targets: NDArray[np.float32], rate: float
@@ -124,7 +155,12 @@ class Network:
         return np.asarray(self._step(state, windows, targets, np.float32(rate)))
 
     def predict(self, state: Floats, windows: NDArray[np.float32]) -> Floats:
-        return np.asarray(self._predict(state, windows), dtype=np.float64)
+        if len(windows) > 1:
+            return np.asarray(self._predict(state, windows), dtype=np.float64)
+        # Calling TensorFlow costs many times what the arithmetic of one window does.
+        weights = [state[place].reshape(shape) for place, shape in self._weights]
+        last = _lstm_layer(_lstm_layer(windows[0].astype(float), *weights[:3]), *weights[3:6])[-1:]
+        return np.asarray(np.maximum(last @ weights[6] + weights[7], 0) @ weights[8] + weights[9])
 
 
 @cache

@@ -26,6 +26,8 @@ ENTRY_POINTS = "swanwick.strategies"
 BUILT_IN = {
     "lstm-fuzzy": "strategies.builtin.lstm_fuzzy:LstmFuzzy",
     "w2v": "strategies.builtin.w2v:W2v",
+    "ensemble": "strategies.builtin.ensemble:Ensemble",
+    "plain-rule": "strategies.builtin.baselines:PlainRule",
     "buy-and-hold": "strategies.builtin.baselines:BuyAndHold",
     "ma-cross": "strategies.builtin.baselines:MaCross",
     "macd": "strategies.builtin.baselines:Macd",

@@ -17,10 +17,19 @@ from strategies import Decision, Signal
 
 FREE = {"markets": {"generic": {"fee_rate": 0, "slippage": 0, "quantity_step": 1}}}
 
-# Settings under which the learned strategies train in moments. They need 150 bars.
+# Settings under which the learned strategies train in moments. They need 150 bars, the ensemble 200.
 SMALL_LSTM = {"window": 3, "units": 4, "epochs": 2, "population": 6, "generations": 3, "min_history": 150}
 SMALL_W2V = {"min_words": 5, "max_words": 6, "vector_size": 4, "look_ahead": 3, "min_history": 150}
-SMALL = {"lstm-fuzzy": SMALL_LSTM, "w2v": SMALL_W2V}
+SMALL_ENSEMBLE = {"seeds": 2, "window": 3, "units": 4, "epochs": 2, "min_history": 200}
+SMALL = {"lstm-fuzzy": SMALL_LSTM, "w2v": SMALL_W2V, "ensemble": SMALL_ENSEMBLE}
+
+# The same, with all that goes beyond the papers switched on.
+EXTENDED = {
+    "lstm-fuzzy": SMALL_LSTM
+    | {"stbc_bound": 2, "bollinger": True, "money_flow": True, "williams": True, "interval": 0.8},
+    "w2v": SMALL_W2V
+    | {"shared_language": True, "indicators": True, "long_context": True, "classifier": "boosting"},
+}
 
 
 def bars(*rows, start="2024-01-01", freq="B", **columns):

@@ -1,11 +1,13 @@
 """The plain strategies that the learned ones are measured against."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import talib
 from pydantic import Field
 
+from models.exposure import TREND_DAYS, trend_share, usual_volatility
+from models.indicators import daily_volatility
 from strategies import Bars, Decision, Decisions, Signal
 
 # Two lines closer than this part of the price are level, so that rounding cannot make a crossing.
@@ -61,6 +63,33 @@ class Macd(Signal):
     def _lead(self, close: np.ndarray) -> np.ndarray:
         lead = talib.MACD(close, self.fast, self.slow, self.signal)[2] / close
         return np.asarray(lead if self.fast <= self.slow else -lead)  # TA-Lib swaps them in silence.
+
+
+class PlainRule(Signal):
+    """Hold less when volatility is above its median, and half as much when the trend is down."""
+
+    step: Annotated[float, Field(ge=0, le=1, description="How far the target must move before a trade.")] = (
+        0.15
+    )
+
+    def __init__(self, **parameters: Any) -> None:
+        super().__init__(**parameters)
+        self._held: float | None = None
+
+    @property
+    def warmup(self) -> int:
+        return max(TREND_DAYS)
+
+    def decide(self, bars: Bars) -> Decision:
+        volatility, trend = daily_volatility(bars.close), trend_share(bars.close)
+        risk, usual = float(volatility[-1]), usual_volatility(volatility)
+        aim = min(1.0, usual / risk) * (1 + trend) / 2
+        reason = f"volatility {risk / usual:.2f} times the usual, trend {trend:.0%}"
+        figures = {"aim": aim, "trend": trend, "risk": risk, "usual_risk": usual}
+        if self._held is None or abs(aim - self._held) >= self.step:
+            self._held = aim
+        # Asked for again each day, so that the holding is restored after a stop or a long drift.
+        return Decision.target(self._held, reason, figures=figures)
 
 
 def _follow(lead: float, above: str, below: str) -> Decision:

@@ -1,18 +1,25 @@
 """LSTM forecasts, short-term bias compensation and a genetic fuzzy system, joined into one signal."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from models import fuzzy, stbc
+from models import fuzzy, indicators, stbc
 from models.forecaster import PRICES, Companion, Design, Forecaster, Form, validation_days
 from models.indicators import LOOKBACK, Floats, Series, oscillators, oscillators_ahead
+from models.intervals import Intervals
 from strategies import Bars, Decision, Decisions, Signal, report_progress
+from strategies.builtin.history import series_of
 from strategies.fitness import Measure, Rehearsal
 from strategies.sharing import shared
 
 STALE_COMPANION = np.timedelta64(14, "D")  # Longer than any market's holidays.
+FURTHER_INPUTS = {
+    "bollinger": indicators.bollinger,
+    "money_flow": indicators.money_flow,
+    "williams": indicators.williams,
+}
 
 
 class LstmFuzzy(Signal):
@@ -27,6 +34,7 @@ class LstmFuzzy(Signal):
     units: Annotated[int, Field(ge=2, le=512, description="Units in each LSTM layer.")] = 32
     dropout: Annotated[float, Field(ge=0, lt=1, description="Dropout after the LSTM layers.")] = 0.2
     epochs: Annotated[int, Field(ge=1, description="The most epochs in a fit.")] = 30
+    learning_rate: Annotated[float, Field(gt=0, le=0.1, description="The size of a step in a fit.")] = 0.002
     patience: Annotated[
         int, Field(ge=1, description="Epochs without a better validation error before stopping.")
     ] = 4
@@ -50,6 +58,24 @@ class LstmFuzzy(Signal):
     ] = 2
     population: Annotated[int, Field(ge=4, description="Candidate fuzzy systems in each generation.")] = 40
     generations: Annotated[int, Field(ge=1, description="Generations of fuzzy systems.")] = 50
+    stbc_bound: Annotated[
+        float, Field(ge=0, description="The largest correction, in daily volatilities; 0 for no bound.")
+    ] = 0
+    bollinger: Annotated[
+        bool, Field(description="Add the place in the Bollinger Bands as a fuzzy input.")
+    ] = False
+    money_flow: Annotated[bool, Field(description="Add the money flow index as a fuzzy input.")] = False
+    williams: Annotated[bool, Field(description="Add Williams %R as a fuzzy input.")] = False
+    interval: Annotated[
+        float,
+        Field(ge=0, le=0.99, description="Record tomorrow's risk, and intervals that cover this share."),
+    ] = 0
+
+    def __init__(self, **parameters: Any) -> None:
+        super().__init__(**parameters)
+        self._further = [name for name in FURTHER_INPUTS if getattr(self, name)]
+        self._rules = fuzzy.rules_with(fuzzy.RULES[self.rules], len(self._further))
+        self._intervals: Intervals | None = None
 
     @property
     def warmup(self) -> int:
@@ -65,6 +91,7 @@ class LstmFuzzy(Signal):
             self.epochs,
             self.patience,
             self.companion_weight,
+            self.learning_rate,
         )
         self._forecaster: Forecaster | None = None
         self._fitted_on = self._learned_to = len(bars)
@@ -72,33 +99,39 @@ class LstmFuzzy(Signal):
         actual = np.column_stack([bars.high, bars.low, bars.close])[design.first_day + 1 :]
 
         report_progress("evolving the STBC thresholds")
-        self._evolve_thresholds(raw[:-1], actual)
-        corrected = [stbc.corrected(raw[:-1, i], actual[:, i], self._thresholds[i]) for i in range(3)]
+        limits = stbc.correction_limits(bars.close, self.stbc_bound)[design.first_day : -1]
+        self._evolve_thresholds(raw[:-1], actual, limits)
+        corrected = [stbc.corrected(raw[:-1, i], actual[:, i], self._thresholds[i], limits) for i in range(3)]
         report_progress("evolving the fuzzy sets")
         self._evolve_sets(bars.head(len(bars) - 1), np.column_stack(corrected))
         self._offsets = np.zeros(3)
         self._raw = raw[-1]
+        if self.interval and self._intervals is None:
+            self._intervals = Intervals(series_of(bars), self.interval)
 
     def update(self, bars: Bars) -> None:
         actual = bars.high[-1], bars.low[-1], bars.close[-1]
+        limits = [stbc.correction_limits(bars.close[:-1], self.stbc_bound)[-1]] * 3
         self._offsets = np.array(
-            list(map(stbc.next_offset, self._offsets, self._raw, actual, self._thresholds))
+            list(map(stbc.next_offset, self._offsets, self._raw, actual, self._thresholds, limits))
         )
         self._raw = self._forecast(bars, 1)[0]
 
     def decide(self, bars: Bars) -> Decision:
         forecast, inputs = self._fuzzy_inputs(bars, (self._raw + self._offsets)[None])
-        inference = fuzzy.infer(inputs, self._sets, fuzzy.RULES[self.rules])
+        inference = fuzzy.infer(inputs, self._sets, self._rules)
         action = fuzzy.actions(inference[:, 3], self._sets)[0]
         high, low, _ = forecast[0]
         figures = {
             **{f"forecast_{price}": value for price, value in zip(PRICES, forecast[0], strict=True)},
             **{f"raw_{price}": value for price, value in zip(PRICES, self._raw, strict=True)},
-            **dict(zip(("k", "d", "rsi"), inputs[0], strict=True)),
+            **dict(zip(("k", "d", "rsi", *self._further), inputs[0], strict=True)),
             **dict(
                 zip(("buy_strength", "hold_strength", "sell_strength", "score"), inference[0], strict=True)
             ),
         }
+        if self._intervals:
+            figures |= self._intervals.outlook(series_of(bars), forecast[0]).figures
         reason = "K {k:.0f}, D {d:.0f}, RSI {rsi:.0f}: ".format(**figures)
         reason += "no rule fires" if np.isnan(figures["score"]) else f"score {figures['score']:.0f}"
         if action == fuzzy.BUY:
@@ -129,22 +162,23 @@ class LstmFuzzy(Signal):
         return self._forecaster
 
     def _inputs(self, bars: Bars) -> tuple[Series, Companion | None]:
-        return _series(bars), self._companion(bars)
+        return series_of(bars), self._companion(bars)
 
     def _companion(self, bars: Bars) -> Companion | None:
         other = bars.companion
         if other is None or not self._has_companion:
             return None
         rows = bars.align(other)
-        return Companion(_series(other), np.where(bars.date - other.date[rows] > STALE_COMPANION, -1, rows))
+        return Companion(series_of(other), np.where(bars.date - other.date[rows] > STALE_COMPANION, -1, rows))
 
-    def _evolve_thresholds(self, raw: Floats, actual: Floats) -> None:
+    def _evolve_thresholds(self, raw: Floats, actual: Floats, limits: Floats) -> None:
         self._thresholds = [stbc.NEVER] * 3
         if self.stbc:
             held_out = slice(-validation_days(len(raw)), None)
             seed = self.context.seed
             self._thresholds = [
-                stbc.evolve_threshold(raw[held_out, i], actual[held_out, i], seed) for i in range(3)
+                stbc.evolve_threshold(raw[held_out, i], actual[held_out, i], seed, limits[held_out])
+                for i in range(3)
             ]
             words = ["never correct" if value == stbc.NEVER else f"{value:.2%}" for value in self._thresholds]
             self.note("STBC thresholds: " + ", ".join(map(" ".join, zip(PRICES, words, strict=True))))
@@ -156,29 +190,29 @@ class LstmFuzzy(Signal):
         )
 
         def fitness(sets: Floats, trades_a_year: float = self.trades_a_year) -> float:
-            actions = fuzzy.actions(fuzzy.infer(inputs, sets, fuzzy.RULES[self.rules])[:, 3], sets)
+            actions = fuzzy.actions(fuzzy.infer(inputs, sets, self._rules)[:, 3], sets)
             decisions = Decisions.where(actions == fuzzy.BUY, actions == fuzzy.SELL)
             return rehearsal.score(decisions, self.fitness, trades_a_year)
 
-        evolution = fuzzy.evolve_sets(fitness, self.population, self.generations, self.context.seed)
+        evolution = fuzzy.evolve_sets(
+            fitness, self.population, self.generations, self.context.seed, len(self._further)
+        )
         self._sets = evolution.genes
         best = fitness(self._sets, trades_a_year=0)
         figure = f"return {best:.1%}" if self.fitness == "return" else f"Sharpe {best:.2f}"
         self.note(f"fuzzy sets evolved on {len(forecasts):,} days, {figure} (in-sample)")
-        for name, (buy, low, high, sell) in zip(fuzzy.VARIABLES, self._sets, strict=True):
+        names = *fuzzy.VARIABLES[:-1], *self._further, fuzzy.VARIABLES[-1]
+        for name, (buy, low, high, sell) in zip(names, self._sets, strict=True):
             hold = [low, (low + high) / 2, high], [0, 1, 0]
             sets = {"buy": ([0, buy], [1, 0]), "hold": hold, "sell": ([sell, 100], [0, 1])}
             self.show_lines(f"Membership functions of {name}", sets)
 
     def _fuzzy_inputs(self, bars: Bars, corrected: Floats) -> tuple[Floats, Floats]:
-        """Return the last days' usable forecasts, and the K, D and RSI that the fuzzy system reads."""
+        """Return the last days' usable forecasts, and the oscillators that the fuzzy system reads."""
         days = len(corrected)
         # An offset carried through a crash can push a forecast below zero, where no order can stand.
         forecasts = stbc.uncrossed(np.maximum(corrected, bars.close[-days:, None] / 100))
-        if self.use_forecast:
-            return forecasts, oscillators_ahead(_series(bars), forecasts)
-        return forecasts, oscillators(_series(bars))[-days:]
-
-
-def _series(bars: Bars) -> Series:
-    return Series(bars.high, bars.low, bars.close, bars.volume)
+        series = series_of(bars).behind(days)
+        paper = oscillators_ahead(series, forecasts) if self.use_forecast else oscillators(series)[-days:]
+        further = [FURTHER_INPUTS[name](series)[-days:] for name in self._further]
+        return forecasts, np.column_stack([paper, *further])

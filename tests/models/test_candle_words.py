@@ -2,8 +2,16 @@ import numpy as np
 import pytest
 
 from models import future_teller
-from models.candle_words import Vocabulary, contexts, sentences, shapes, word_vectors
-from models.future_teller import BUY, HOLD, SELL, Softmax
+from models.candle_words import (
+    Vocabulary,
+    contexts,
+    learn_language,
+    long_contexts,
+    sentences,
+    shapes,
+    word_vectors,
+)
+from models.future_teller import BUY, HOLD, SELL, Boosting, Softmax
 
 
 def test_a_candle_is_divided_by_its_open():
@@ -55,3 +63,28 @@ def test_the_softmax_copes_as_classes_appear():
     assert softmax.probabilities(features[-1:])[0] == pytest.approx([1, 0, 0], abs=0.05)
     softmax.fit(features, np.repeat([SELL, HOLD, BUY], 30))
     assert softmax.probabilities(features[::30]).argmax(axis=1).tolist() == [SELL, HOLD, BUY]
+
+
+def test_one_language_has_words_for_the_shapes_of_every_symbol():
+    rising, falling, newcomer = (
+        np.tile([1.05, 1, 1.05], (50, 1)),
+        np.tile([1, 0.9, 0.9], (50, 1)),
+        np.ones((2, 3)),
+    )
+    language = learn_language([rising, falling, newcomer], range(4, 5), 5, 4, 2, seed=0)
+    assert language.vocabulary.centres.tolist() == [[1, 0.9, 0.9], [1, 1, 1], [1.05, 1, 1.05]]
+    # The newcomer is too short for a sentence of its own, and joins none of its neighbour's.
+    assert language.vectors.any(axis=1).tolist() == [True, False, True]
+
+
+def test_long_contexts_sum_the_last_week_and_month():
+    sums = long_contexts(np.arange(1.0, 23)[:, None]) * np.sqrt([5, 21])
+    assert sums == pytest.approx(np.array([[95, 231], [100, 252]]))
+
+
+def test_boosting_learns_what_no_straight_line_can():
+    features, boosting = np.repeat([[-1.0], [0], [1]], 100, axis=0), Boosting(seed=0)
+    boosting.fit(features, np.repeat([BUY, HOLD, BUY], 100))
+    assert boosting.probabilities(features[::100]).argmax(axis=1).tolist() == [BUY, HOLD, BUY]
+    boosting.fit(features, np.full(300, SELL))
+    assert boosting.probabilities(features[:1]).tolist() == [[0, 1, 0]]

@@ -52,3 +52,14 @@ def test_training_repeats_with_its_seed_and_resumes_exactly_from_a_pickle():
             model.learn_today(head(series, days), None)
     forecasts = [model.forecast(series, None).tolist() for model in (first, again, other)]
     assert untouched != forecasts[0] == forecasts[1] != forecasts[2]
+
+
+@pytest.mark.parametrize(
+    "known", [slice(None), slice(-2, None), slice(0, 0)], ids=["always", "lately", "never"]
+)
+def test_one_days_forecast_by_the_short_cut_is_the_one_that_keras_gives_on_the_whole_past(known):
+    series, other, rows = series_of(NOISE[:900]), series_of(NOISE[::-1]), np.full(900, -1)
+    rows[known] = (np.arange(900) * 4 // 3)[known]
+    model = Forecaster(Design(**SMALL, epochs=2), series, Companion(other, np.arange(900)), seed=0)
+    alone, among_all = (model.forecast(series, Companion(other, rows), days)[-1] for days in (1, 800))
+    assert alone == pytest.approx(among_all, rel=1e-8)

@@ -14,7 +14,7 @@ def reference(sets, rules, points=1001):
     """The same system in scikit-fuzzy."""
     universe = np.linspace(0, 100, points)
     variables = [
-        *(control.Antecedent(universe, name) for name in "kdr"),
+        *(control.Antecedent(universe, name) for name in "kdrxy"[: len(sets) - 1]),
         control.Consequent(universe, "action"),
     ]
     for variable, (buy, low, high, sell) in zip(variables, sets, strict=True):
@@ -27,7 +27,7 @@ def reference(sets, rules, points=1001):
         first, *others = (v[TERMS[c]] for v, c in zip(variables, conditions, strict=False) if c != fuzzy.ANY)
         for other in others:
             first = first & other
-        system.append(control.Rule(first, variables[3][TERMS[action]]))
+        system.append(control.Rule(first, variables[-1][TERMS[action]]))
     return control.ControlSystemSimulation(control.ControlSystem(system), cache=False)
 
 
@@ -53,6 +53,25 @@ def test_inference_agrees_with_scikit_fuzzy(sets, rules):
     for row, score in zip(inputs, scores, strict=True):
         simulation.reset()
         simulation.inputs(dict(zip("kdr", row, strict=True)))
+        simulation.compute()
+        assert score == pytest.approx(simulation.output.get("action", np.nan), abs=0.01, nan_ok=True)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_further_oscillators_argue_for_buying_when_low_and_for_selling_when_high():
+    free = fuzzy.ANY
+    rules = [(k, d, rsi, free, free, action) for k, d, rsi, action in RULES["short"]]
+    for side in (BUY, SELL):
+        rules += [(free, free, free, side, free, side), (free, free, free, free, side, side)]
+    sets, inputs = TABLE_9[[0, 1, 2, 2, 0, 3]], np.random.default_rng(1).uniform(0, 100, (8, 5))
+    scores, simulation = (
+        fuzzy.infer(inputs, sets, fuzzy.rules_with(RULES["short"], 2))[:, 3],
+        reference(sets, rules),
+    )
+    assert np.isfinite(scores).any()
+    for row, score in zip(inputs, scores, strict=True):
+        simulation.reset()
+        simulation.inputs(dict(zip("kdrxy", row, strict=True)))
         simulation.compute()
         assert score == pytest.approx(simulation.output.get("action", np.nan), abs=0.01, nan_ok=True)
 

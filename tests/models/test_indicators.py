@@ -78,3 +78,24 @@ def test_prices_that_never_move_are_neutral():
     flat = Series(*[np.full(60, 10.0)] * 3, np.full(60, np.nan))
     assert indicators.oscillators(flat)[-1] == pytest.approx([50, 50, 50])
     assert np.isfinite(indicators.relative_inputs(flat)[LOOKBACK:]).all()
+
+
+def test_bollinger_and_money_flow_agree_with_ta_lib():
+    high, low, close, volume = history = series(TABLE)
+    upper, _, lower = talib.BBANDS(close, 20, 2, 2)
+    place = np.clip(100 * (close - lower) / (upper - lower), 0, 100)
+    np.testing.assert_allclose(indicators.bollinger(history)[20:], place[20:], atol=1e-6)
+    np.testing.assert_allclose(
+        indicators.money_flow(history)[20:], talib.MFI(high, low, close, volume, 14)[20:]
+    )
+
+
+def test_further_oscillators_are_neutral_where_nothing_moves_or_trades():
+    flat = Series(*np.full((3, 40), 0.1), np.full(40, np.nan))
+    assert not indicators.classifier_inputs(flat).round(6).any()
+
+
+def test_the_recent_past_gives_the_indicators_that_the_whole_past_does():
+    history = series(random_walk(2000))
+    for inputs in (indicators.relative_inputs, indicators.classifier_inputs):
+        np.testing.assert_allclose(inputs(history.behind(20))[-20:], inputs(history)[-20:], atol=1e-9)

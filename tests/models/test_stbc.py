@@ -22,3 +22,15 @@ def test_an_unbiased_forecast_is_never_corrected():
 
 def test_crossed_forecasts_are_sorted():
     assert stbc.uncrossed(np.array([[10.0, 11, 9]])).tolist() == [[11, 9, 10]]
+
+
+def test_a_bounded_correction_does_not_follow_a_freak_day():
+    forecasts, actual = np.full(4, 100.0), np.array([70.0, 100, 100, 100])
+    assert stbc.corrected(forecasts, actual, 0.01).tolist() == [100, 70, 100, 100]
+    assert stbc.corrected(forecasts, actual, 0.01, np.full(4, 2.0)).tolist() == [100, 98, 100, 100]
+
+
+def test_the_bound_is_counted_in_usual_daily_moves():
+    close = 100 * np.exp(0.01 * (np.arange(99) % 2))
+    np.testing.assert_allclose(stbc.correction_limits(close, 2)[-1], 2, rtol=1e-3)
+    assert np.isinf(stbc.correction_limits(close, 0)).all()

@@ -10,7 +10,7 @@ from models import stbc
 from strategies import Context, Decisions
 from strategies.fitness import Rehearsal
 from strategies.schedule import period_starts
-from tests.scenarios import FREE, SMALL, bars, fills, random_walk
+from tests.scenarios import EXTENDED, FREE, SMALL, bars, fills, random_walk
 
 
 def test_ma_cross_holds_while_the_fast_average_is_above():
@@ -50,6 +50,18 @@ def test_w2v_holds_where_no_move_would_pay_the_fees():
     assert set(run.decisions["action"]) == {"hold"}
 
 
+@pytest.mark.parametrize(
+    "change",
+    [{"shared_language": True}, {"indicators": True}, {"long_context": True}, {"classifier": "boosting"}],
+)
+def test_each_extension_of_w2v_changes_what_it_learns(change):
+    data = {"A": random_walk(153), "B": random_walk(153, seed=1)}
+    paper, extended = (
+        backtest(data, "w2v", parameters=SMALL["w2v"] | c).runs[0].decisions for c in ({}, change)
+    )
+    assert (paper["buy_probability"] != extended["buy_probability"]).all()
+
+
 class TestLstmFuzzy:
     def decisions(self, table, **parameters):
         return backtest(table, "lstm-fuzzy", parameters=SMALL["lstm-fuzzy"] | parameters).runs[0].decisions
@@ -70,6 +82,27 @@ class TestLstmFuzzy:
         )
         assert corrected < 0.2 * raw
 
+    def test_a_bound_keeps_one_freak_day_out_of_the_forecasts(self, monkeypatch):
+        monkeypatch.setattr(stbc, "evolve_threshold", lambda *_: 0.05)
+        table = random_walk(155, volatility=0.005)
+        table.iloc[152, :4] *= 0.8
+        free, bounded = (self.decisions(table, stbc_bound=bound).iloc[3] for bound in (0, 2))
+        assert free["forecast_close"] / free["raw_close"] == pytest.approx(0.75, abs=0.03)
+        assert bounded["forecast_close"] / bounded["raw_close"] == pytest.approx(0.985, abs=0.01)
+
+    def test_intervals_surround_the_forecast_and_change_no_decision(self):
+        table = random_walk(165)
+        plain, days = self.decisions(table), self.decisions(table, interval=0.8)
+        assert days[plain.columns].equals(plain)
+        assert days["forecast_close"].between(days["close_lower"], days["close_upper"], "neither").all()
+
+    @pytest.mark.parametrize("oscillator", ["bollinger", "money_flow", "williams"])
+    def test_a_further_oscillator_is_recorded_and_moves_the_score(self, oscillator):
+        table = random_walk(175, seed=3)
+        days = self.decisions(table, **{oscillator: True})
+        assert days[oscillator].between(0, 100).all()
+        assert not days["score"].equals(self.decisions(table)["score"])
+
     def test_the_output_says_when_never_correcting_wins(self, monkeypatch):
         monkeypatch.setattr(stbc, "evolve_threshold", lambda *_: stbc.NEVER)
         days = self.decisions(random_walk(155))
@@ -84,10 +117,17 @@ class TestLstmFuzzy:
         assert not self.decisions(table, **change).equals(self.decisions(table))
 
 
+@pytest.mark.parametrize("parameters", [SMALL, EXTENDED], ids=["paper", "extended"])
 @pytest.mark.parametrize("strategy", ["lstm-fuzzy", "w2v"])
-def test_a_learned_strategy_survives_prices_that_never_move_and_have_no_volume(strategy):
+def test_a_learned_strategy_survives_prices_that_never_move_and_have_no_volume(strategy, parameters):
     table = bars(*[10] * 155, start="2020-01-01").drop(columns="volume")
-    assert backtest(table, strategy, parameters=SMALL).runs[0].measures["final_equity"] == 10_000
+    assert backtest(table, strategy, parameters=parameters).runs[0].measures["final_equity"] == 10_000
+
+
+@pytest.mark.parametrize("strategy", ["ensemble", "plain-rule"])
+def test_sizing_by_risk_survives_prices_that_never_move(strategy):
+    table = bars(*[10] * 205, start="2020-01-01").drop(columns="volume")
+    assert backtest(table, strategy, parameters=SMALL, **FREE).runs[0].measures["final_equity"] == 10_000
 
 
 def test_a_rule_that_hardly_ever_fires_is_less_fit_than_any_that_trades():

@@ -249,7 +249,15 @@ def test_following_a_plain_trend_is_not_mistaken_for_foresight():
 
 @pytest.mark.parametrize(
     "strategy",
-    ["lstm-fuzzy", "w2v", "buy-and-hold", "macd", *sorted(map(str, EXAMPLES.glob("*.py")))],
+    [
+        "lstm-fuzzy",
+        "w2v",
+        "ensemble",
+        "plain-rule",
+        "buy-and-hold",
+        "macd",
+        *sorted(map(str, EXAMPLES.glob("*.py"))),
+    ],
     ids=lambda s: Path(s).stem,
 )
 def test_no_built_in_or_example_raises_a_false_alarm(strategy):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from bot import backtest
 from bot.job import plan_job
 from strategies import loop
-from tests.scenarios import SMALL, random_walk
+from tests.scenarios import EXTENDED, SMALL, random_walk
 
 # The first decision is in November, so that a yearly refit, a dividend and a split all fall in the run.
 # The waves give every strategy something to trade.
@@ -20,7 +20,7 @@ PRICES = random_walk(290, seed=3, volatility=0.01, dividends=[100, 245], splits=
 PRICES[["open", "high", "low", "close"]] *= 1 + 0.1 * np.sin(np.arange(290) / 5)[:, None]
 COMPANION = random_walk(290, seed=4)
 START = 225
-STRATEGIES = ["lstm-fuzzy", "w2v", "ma-cross", "macd", "buy-and-hold"]
+STRATEGIES = ["lstm-fuzzy", "w2v", "ensemble", "plain-rule", "ma-cross", "macd", "buy-and-hold"]
 PARAMETERS = SMALL | {"ma-cross": {"fast": 3, "slow": 10}}
 PARAMETERS["lstm-fuzzy"] = SMALL["lstm-fuzzy"] | {"population": 12}
 
@@ -65,6 +65,20 @@ def test_cutting_or_changing_later_data_changes_no_earlier_decision_or_fill(stra
         )
 
 
+@pytest.mark.parametrize("strategy", EXTENDED)
+def test_the_extensions_need_no_later_data_and_survive_a_restart(strategy):
+    start, data = PRICES.index[258].date(), {"A": PRICES[:266], "B": COMPANION[:266]}
+    result = backtest(data, strategy, start=start, market="us", parameters=EXTENDED)
+    job, advice = result.job, []
+    state = loop.State(job.books, job.plans[0].new_signals())
+    for day in PRICES.index[258:266].to_numpy("datetime64[D]"):
+        plan = plan_job(job.settings, job.universe.until(day), job.lineup).plans[0]
+        state, stretch = loop.advance(plan, job.limits, pickle.loads(pickle.dumps(state)))
+        advice += [each.decision.figures for each in stretch.advice]
+    stepped = pd.DataFrame(advice)
+    pd.testing.assert_frame_equal(stepped, result.runs[0].decisions[stepped.columns], check_exact=True)
+
+
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_every_change_in_equity_traces_to_a_price_move_a_fill_a_cost_or_a_dividend(strategy):
     result = whole(strategy).runs[0]
@@ -104,7 +118,7 @@ def test_costs_are_on_by_default(market):
     assert backtest(PRICES, "macd", market=market).runs[0].measures["fees"] > 0
 
 
-@pytest.mark.parametrize("strategy", ["lstm-fuzzy", "w2v", "macd"])
+@pytest.mark.parametrize("strategy", ["lstm-fuzzy", "w2v", "ensemble", "plain-rule", "macd"])
 def test_the_loop_resumes_from_its_state_as_if_it_had_never_stopped(strategy):
     job, unbroken = whole(strategy).job, whole(strategy).runs[0].trading
     state, journal = loop.State(job.books, job.plans[0].new_signals()), []
