@@ -11,6 +11,7 @@ from charset_normalizer import from_bytes
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from brokers.errors import InputError, suggest
+from brokers.exchange import ExchangeSettings
 from brokers.feeds import DataSettings
 from brokers.markets import GENERIC, MARKETS, Market
 from brokers.policy import Portfolio, Risk
@@ -21,7 +22,7 @@ CONFIG = Path("config.toml")
 LARGEST_CONFIG = 1_000_000
 
 # The tables that `--set TABLE.KEY=VALUE` reaches. Any other key is a strategy's parameter.
-SETTABLE_TABLES = ("risk", "portfolio", "reading", "symbols", "markets")
+SETTABLE_TABLES = ("risk", "portfolio", "reading", "symbols", "markets", "exchange")
 
 
 def _listed(value: Any) -> Any:
@@ -75,6 +76,7 @@ class Settings(BaseModel):
     portfolio: Portfolio = Portfolio()
     risk: Risk = Risk()
     reading: DataSettings = DataSettings()
+    exchange: ExchangeSettings = ExchangeSettings()
     set: dict[str, Any] = Field({}, description="What `--set` gave for parameters and for `market.KEY`.")
 
     @model_validator(mode="after")

@@ -36,6 +36,7 @@ LIMITED = 6
 ADJUSTED = 7
 DIVIDEND = 8
 SPLIT = 9
+WRITTEN_OFF = 10
 
 EVENTS = {
     PLACED: "placed",
@@ -48,6 +49,7 @@ EVENTS = {
     ADJUSTED: "adjusted",
     DIVIDEND: "dividend",
     SPLIT: "split",
+    WRITTEN_OFF: "cash written off",
 }
 
 # Why.
@@ -77,12 +79,19 @@ EX_DATE = 22
 CASH_IN_LIEU = 23
 PAUSED = 24
 FLATTEN = 25
+NOT_SENT = 26
+ORDER_CAP = 27
+UNFILLED = 28
+REFUSED = 29
+NEVER_ARRIVED = 30
+ENDED_THERE = 31
+RECONCILED = 32
 
 REASONS = {
     NO_REASON: "",
     DECISION: "decision",
     RETRY: "second try at a missed limit",
-    REMAINDER: "remainder after the volume cap",
+    REMAINDER: "remainder of an earlier decision",
     REINVESTMENT: "dividend reinvested",
     STOP_LOSS: "stop-loss",
     TRAILING_STOP: "trailing stop",
@@ -105,4 +114,11 @@ REASONS = {
     CASH_IN_LIEU: "cash for a fraction of a share after a split",
     PAUSED: "account paused",
     FLATTEN: "flattened by the user",
+    NOT_SENT: "its day passed before it could be sent",
+    ORDER_CAP: "cap per order",
+    UNFILLED: "the exchange did not fill it at once",
+    REFUSED: "refused",
+    NEVER_ARRIVED: "it never reached the exchange",
+    ENDED_THERE: "cancelled on the exchange",
+    RECONCILED: "mismatch accepted by the user",
 }

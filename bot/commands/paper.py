@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from bot.settings import Settings
 
 Account = Annotated[Path, Argument(metavar="ACCOUNT", help="The account's SQLite file.")]
+RealMoney = Annotated[
+    bool, Option("--real-money", help="Let an account that was opened with exchange.real_money send orders.")
+]
+AT_NEXT_STEP = "by the next step. A running daemon starts one now; otherwise run `swanwick paper step`."
 
 app = Typer(help="Paper trade on the backtest's own loop.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -36,13 +40,14 @@ def step(
     account: Account,
     until: Annotated[str | None, Option(metavar="DATE", help="The last day to handle.")] = None,
     no_wait: Annotated[bool, Option("--no-wait", help="Go on without bars that are missing.")] = False,
+    real_money: RealMoney = False,
 ) -> None:
     """Handle every finished bar not yet handled."""
     from bot.terminal import say, working
 
     last = None if until is None else _date(until)
     with working():
-        stepped = paper.step(account, last, wait=not no_wait)
+        stepped = paper.step(account, last, wait=not no_wait, real_money=real_money)
     say(stepped.summary, *stepped.notes)
 
 
@@ -55,9 +60,10 @@ def run(
     poll: Annotated[
         float, Option(metavar="SECONDS", min=0.05, max=3600, help="How often to check the clock and files.")
     ] = 1,
+    real_money: RealMoney = False,
 ) -> None:
     """Step accounts after each close, and whenever their data files grow, until stopped."""
-    paper.run(accounts, time_limit, poll)
+    paper.run(accounts, time_limit, poll, real_money)
 
 
 @app.command()
@@ -87,6 +93,20 @@ def verify(account: Account) -> None:
 
 
 @app.command()
+def reconcile(
+    account: Account,
+    accept: Annotated[bool, Option("--accept", help="Bring the books into line with the exchange.")] = False,
+    own_coins: Annotated[
+        bool, Option("--own-coins", help="Missing coins were your own, not the account's.")
+    ] = False,
+) -> None:
+    """Compare an account with its exchange, sending no order. Exit 1 where they disagree."""
+    from bot.terminal import say
+
+    say(*paper.reconcile(account, accept, own_coins=own_coins))
+
+
+@app.command()
 def explain(account: Account, date: Annotated[str, Argument(metavar="DATE", help="A handled day.")]) -> None:
     """Trace one day from the data to the fill."""
     from bot.terminal import say
@@ -108,9 +128,12 @@ def export(
 @app.command()
 def pause(account: Account) -> None:
     """Cancel the strategies' orders and place no more. Holdings and their stops stay."""
+    from bot.paper.interventions import on_exchange
     from bot.terminal import say
 
     say(f"Paused from {paper.pause(account)}. `swanwick paper resume` undoes it.")
+    if on_exchange(account):
+        say(f"Orders on the exchange are cancelled {AT_NEXT_STEP}")
 
 
 @app.command()
@@ -124,9 +147,14 @@ def resume(account: Account) -> None:
 @app.command()
 def flatten(account: Account) -> None:
     """Sell everything at the next open, and pause."""
+    from bot.paper.interventions import on_exchange
     from bot.terminal import say
 
-    say(f"Selling all at the first open from {paper.flatten(account)}, then paused until you resume.")
+    first = paper.flatten(account)
+    if on_exchange(account):
+        say(f"Nothing is sold yet. All is sold, and the account paused, {AT_NEXT_STEP}")
+    else:
+        say(f"Selling all at the first open from {first}, then paused until you resume.")
 
 
 @app.command()

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from bot.paper.exporting import export
     from bot.paper.interventions import flatten, pause, resume
     from bot.paper.opening import adopt, open_account
+    from bot.paper.settlement import reconcile
     from bot.paper.statement import status
     from bot.paper.stepping import step
     from bot.paper.verification import verify
@@ -20,6 +21,7 @@ __all__ = [
     "flatten",
     "open_account",
     "pause",
+    "reconcile",
     "resume",
     "run",
     "status",
@@ -33,6 +35,7 @@ _HOMES = {
     "exporting": ("export",),
     "interventions": ("flatten", "pause", "resume"),
     "opening": ("adopt", "open_account"),
+    "settlement": ("reconcile",),
     "statement": ("status",),
     "stepping": ("step",),
     "verification": ("verify",),

@@ -17,6 +17,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from bot.universe import Universe
 from brokers.account import Books
 from brokers.errors import InputError
+from brokers.exchange import ExchangeSettings
 from brokers.feeds import DataSettings, Source
 from brokers.markets import Market
 from brokers.policy import Portfolio, Risk
@@ -126,6 +127,7 @@ class Charter(_Terms):
     portfolio: Portfolio
     reading: DataSettings
     origin: Origin
+    exchange: ExchangeSettings = ExchangeSettings()
 
     @property
     def traded(self) -> list[Series]:

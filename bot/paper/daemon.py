@@ -12,7 +12,7 @@ from pathlib import Path
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from bot.paper import health
+from bot.paper import consent, health
 from bot.paper.keeper import Keeper, Shift
 from bot.paper.ledger import AccountPath, connect, located, sole_use, utc_now
 from brokers.errors import InputError
@@ -31,11 +31,13 @@ class _Formatter(logging.Formatter):
         return "".join(character if character.isprintable() else " " for character in text)
 
 
-def run(accounts: Sequence[AccountPath], time_limit: float = 3600, poll: float = 1) -> None:
+def run(
+    accounts: Sequence[AccountPath], time_limit: float = 3600, poll: float = 1, real_money: bool = False
+) -> None:
     """Keep accounts up to date until SIGTERM or Ctrl-C. Call it from the main thread."""
     paths = list(dict.fromkeys(map(located, accounts)))
-    _refuse_mistakes(paths)
-    shift = Shift(time_limit)
+    _refuse_mistakes(paths, real_money)
+    shift = Shift(time_limit, real_money=real_money)
 
     def stop(*_: object) -> None:
         if not shift.stopping.is_set():  # A second signal must not enter `set` while the first is inside it.
@@ -76,15 +78,15 @@ def rewind(scheduler: BackgroundScheduler, poll: dt.timedelta) -> None:
             job.modify(next_run_time=utc_now())
 
 
-def _refuse_mistakes(paths: Sequence[Path]) -> None:
+def _refuse_mistakes(paths: Sequence[Path], real_money: bool) -> None:
     """Refuse a mistyped path, or a list without a sound account. A damaged one must not stop the others."""
     errors = []
     for path in paths:
         try:
-            with connect(path):
-                pass
+            with connect(path) as ledger:
+                consent.require(ledger, real_money)
         except InputError as error:
-            if not path.is_file():
+            if isinstance(error, consent.NoConsentError) or not path.is_file():
                 raise
             errors.append(error)
     if len(errors) == len(paths):

@@ -44,9 +44,9 @@ def show_statement(statement: "Statement") -> None:
         for order in (orders := open_orders(books)):
             price = f"with a limit of {amount(order['limit'])}" if order["limit"] else "at the market"
             what = f"{order['side']} {amount(order['quantity'])} {order['symbol']}"
-            say(f"  Next open: {what} {price} ({order['reason']}).")
+            say(f"  {'Order' if charter.exchange.name else 'Next open'}: {what} {price} ({order['reason']}).")
         if not orders:
-            say("  No orders for the next open.")
+            say("  No open orders." if charter.exchange.name else "  No orders for the next open.")
         say(f"  {expectation}")
     idle = "a step is running" if health.running else "none, as no daemon is running"
     say("", f"Health: {'needs attention' if health.problems else 'good'}", style="bold")
@@ -60,8 +60,12 @@ def show_statement(statement: "Statement") -> None:
 
 def show_verdict(verdict: "Verdict") -> None:
     if difference := verdict.difference:
-        say(f"The account differs from its backtest, first on {difference.date}.", style="bold")
+        standard = "its replay or the exchange's reports" if verdict.on_exchange else "its backtest"
+        say(f"The account differs from {standard}, first on {difference.date}.", style="bold")
         say(difference.what, difference.cause)
+    elif verdict.days and verdict.on_exchange:
+        say(f"The decisions of {verdict.days} days replay, and the books follow from the exchange's reports.")
+        say("Its fills are not a backtest's. `swanwick paper reconcile` compares it with the exchange now.")
     elif verdict.days:
         say(f"The account equals its backtest: every decision, fill and balance of {verdict.days} days.")
     else:

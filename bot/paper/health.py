@@ -55,6 +55,7 @@ def waiting(ledger: Ledger) -> list[str]:
 def problems(ledger: Ledger, now: dt.datetime) -> list[str]:
     """Return what needs the user's attention: a failed step, or a live account that has fallen behind."""
     found = [f"The last step failed: {failure}"] if (failure := ledger.health("failure")) else []
+    found += [text for text in ledger.health("refused") or () if text not in (failure or "")]
     moved = ledger.value("SELECT handled_at FROM days ORDER BY date DESC LIMIT 1")
     moved = moved or ledger.value("SELECT made_at FROM charters")
     due = ledger.health("due")

@@ -42,11 +42,24 @@ def is_live(ledger: Ledger, charter: Charter) -> bool:
     return is_recent(dt.date.fromisoformat(date), dt.datetime.fromisoformat(moment))
 
 
+def on_exchange(account: AccountPath) -> bool:
+    """Tell whether a pause or a flatten is carried out by the very next step."""
+    with connect(account) as ledger:
+        return bool(records.read_eras(ledger)[-1].charter.exchange.name)
+
+
 def _intervene(account: AccountPath, kind: Kind, now: dt.datetime) -> dt.date:
-    with connect(account) as ledger, ledger.transaction():
+    with connect(account) as ledger:
+        return record(ledger, kind, now)
+
+
+def record(ledger: Ledger, kind: Kind, now: dt.datetime) -> dt.date:
+    with ledger.transaction():
         charter, last = records.read_eras(ledger)[-1].charter, ledger.last_day
         first = last + ONE_DAY if last else charter.start
-        if is_live(ledger, charter):
+        if charter.exchange.name:  # Its fills are at the prices of the moment, so nothing is out of reach.
+            first = max(first, now.astimezone(dt.UTC).date())
+        elif is_live(ledger, charter):
             # An open that has passed is out of reach, or the user could trade on what they have since seen.
             dates = np.datetime64(max(first, now.date() - ONE_DAY)) + np.arange(4)
             opens = np.min([series.market.opens_at(dates) for series in charter.traded], axis=0)

@@ -35,6 +35,7 @@ class Shift:
     places: threading.Semaphore = field(
         default_factory=lambda: threading.Semaphore(max(2, os.cpu_count() or 1))
     )
+    real_money: bool = False
 
 
 class Keeper:
@@ -48,7 +49,7 @@ class Keeper:
         self._notes: list[str] = []
         self._files: list[Path] = []
         self._markets: list[dict[str, Any]] = []
-        self._charter = 0
+        self._charter = self._interventions = 0
         self._stepped_on: object = None
         self._last_seen: object = None
         self._ledger_stamp: object = None
@@ -58,7 +59,7 @@ class Keeper:
         if (ledger_stamp := _stamp(self._path)) != self._ledger_stamp:
             self._ledger_stamp = ledger_stamp
             self._read_terms()
-        now, seen = self._shift.clock(), (self._charter, [_stamp(file) for file in self._files])
+        now, seen = self._shift.clock(), (self._charter, self._interventions, list(map(_stamp, self._files)))
         changed, self._last_seen = seen != self._stepped_on and seen == self._last_seen, seen
         if changed or not self._looked <= now < self._next_look:
             self._stepped_on = seen
@@ -72,6 +73,8 @@ class Keeper:
             self._files = [file for each in series if (file := Path(each["address"])).is_absolute()]
             self._markets = [each["market"] for each in series if not each["companion"]]
             self._charter = number
+            if json.loads(terms).get("exchange", {}).get("name"):  # There, a flatten does not wait for a bar.
+                self._interventions = ledger.value("SELECT count(*) FROM interventions")
 
     def _look(self) -> None:
         with self._shift.places:
@@ -108,6 +111,7 @@ class Keeper:
         """Step the account in a new process, and return its report."""
         # -P keeps a user's own folder named `models` or `strategies` from hiding ours.
         command = [sys.executable, "-P", "-m", "bot.paper.worker", str(self._path)]
+        command += ["--real-money"] * self._shift.real_money
         environment = {name: value for name, value in os.environ.items() if name != health.NOTIFY}
         deadline = time.monotonic() + self._shift.time_limit
         try:

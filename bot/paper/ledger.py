@@ -53,6 +53,12 @@ MIGRATIONS: list[str] = [
     CREATE TABLE interventions (
         number INTEGER PRIMARY KEY, made_at TEXT NOT NULL, kind TEXT NOT NULL,
         not_before TEXT NOT NULL, applied TEXT);
+    CREATE TABLE tickets (
+        id TEXT PRIMARY KEY, side INTEGER NOT NULL, quantity REAL NOT NULL, price REAL NOT NULL,
+        resting INTEGER NOT NULL, sent_at REAL NOT NULL, order_number INTEGER NOT NULL, symbol TEXT NOT NULL,
+        rest REAL NOT NULL, expires REAL NOT NULL, state TEXT NOT NULL, exchange_id TEXT NOT NULL,
+        report TEXT);
+    CREATE TABLE coins (symbol TEXT PRIMARY KEY, step REAL NOT NULL, own REAL NOT NULL) WITHOUT ROWID;
     CREATE TABLE health (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID
     """
 ]

@@ -31,10 +31,11 @@ class Herald:
         """Send whatever is new, and return a note on anything that could not be sent."""
         if not os.environ.get(NOTIFY, "").strip():
             return []
-        news, last, told = "", None, self._told or []
+        news, last, lines, told = "", None, 0, self._told or []
         problems = [f"The last step failed: {failure}"] if failure else []
         with suppress(InputError, RunError), connect(self._path) as ledger, ledger.transaction(writing=False):
             news, last = _news(ledger), ledger.value("SELECT max(date) FROM days")
+            lines = _lines_on(ledger, last)
             problems = list(dict.fromkeys([*problems, *health.problems(ledger, utc_now())]))
             if self._told is None:
                 told = ledger.health("told") or []
@@ -42,7 +43,7 @@ class Herald:
         sent: dict[str, object] = {}
         delivered = True
         if news and (delivered := send(f"{self._path.name}: {last}", news)):
-            sent["announced"] = last
+            sent |= {"announced": last, "announced_lines": lines}
         if problems != told:
             title = f"{self._path.name} {'needs attention' if problems else 'has recovered'}"
             if send(title, "\n".join(problems) or "It is running normally again.", alarm=bool(problems)):
@@ -78,10 +79,16 @@ def send(title: str, body: str, alarm: bool = False) -> bool:
     return taken.is_set()
 
 
+def _lines_on(ledger: Ledger, day: str | None) -> int:
+    """Count the first run's lines under a day. An exchange's fills join them until the next is handled."""
+    return int(ledger.value("SELECT count(*) FROM journal WHERE run = 0 AND booked = ?", day))
+
+
 def _news(ledger: Ledger) -> str:
     """Return the fills since the last notification and a summary of the last day, if there is a new day."""
     announced, last = ledger.health("announced") or "", ledger.value("SELECT max(date) FROM days")
-    if not last or last <= announced:
+    lines_told = ledger.health("announced_lines") or 0
+    if not last or (last, _lines_on(ledger, last)) <= (announced, lines_told):
         return ""
     terms = json.loads(ledger.value("SELECT terms FROM charters ORDER BY number DESC"))
     names = [run["name"] for run in terms["runs"][:-1]]
@@ -89,9 +96,9 @@ def _news(ledger: Ledger) -> str:
     def entries(event: int, since: str) -> list[str]:
         rows = ledger.rows(
             "SELECT run, date, symbol, event, order_number, side, quantity, price, fee, tax, reason "
-            "FROM journal WHERE event = ? AND booked >= ? AND booked > ? AND run < ? "
-            "ORDER BY booked, run, line",
-            *(event, since, announced, len(names)),
+            "FROM journal WHERE event = ? AND booked >= ? AND run < ? "
+            "AND (booked > ? OR booked = ? AND run = 0 AND line >= ?) ORDER BY booked, run, line",
+            *(event, since, len(names), announced, announced, lines_told),
         )
         return [f"{date} {names[run]}: {entry_in_words(Entry(0, 0, *e), [s])}" for run, date, s, *e in rows]
 

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic_core import to_jsonable_python
 
 from bot.job import Job, plan_job
-from bot.paper import records
+from bot.paper import enrolment, records
 from bot.paper.charter import Charter, Origin, Series, file_digest, run_terms
 from bot.paper.intake import ends_line
 from bot.paper.ledger import AccountPath, connect, create, located, refuse_existing, utc_now
@@ -47,8 +47,10 @@ def open_account(account: AccountPath, config: AccountPath | None = None, **opti
     origin = _origin(config, options)
     settings = _settings(origin)
     job, charter = _resolve(settings, origin, settings.start)
+    coins = enrolment.opening_coins(charter, settings) if charter.exchange.name else []
     priors = prior_records(job)
     with create(path) as ledger:
+        ledger.insert("coins", coins)
         ledger.set_health(priors=priors)
         records.write_charter(ledger, charter, charter.start, [], utc_now())
         for series, prices in zip(charter.series, job.universe.series, strict=True):
@@ -57,7 +59,7 @@ def open_account(account: AccountPath, config: AccountPath | None = None, **opti
         for run in range(len(charter.runs)):
             records.write_books(ledger, run, job.books)
     ignored = ["An account has no last day, so `end` is ignored."] * bool(settings.end)
-    return Opened(path, charter, [*job.notes, *ignored])
+    return Opened(path, charter, [*job.notes, *ignored, *enrolment.differences(charter)])
 
 
 def adopt(
@@ -162,6 +164,7 @@ def _resolve(settings: Settings, origin: Origin, start: dt.date | None) -> tuple
         portfolio=settings.portfolio,
         reading=settings.reading,
         origin=origin,
+        exchange=settings.exchange,
     )
     return job, charter
 
@@ -179,6 +182,7 @@ def _refuse_new_shape(old: Charter, new: Charter) -> None:
             "starting cash": charter.cash,
             "weights": (charter.weights, charter.portfolio.weights),
             "number of strategies": len(charter.runs),
+            "exchange, or use of real money,": charter.exchange.place,
         }
 
     for name, value in shape(new).items():
@@ -212,7 +216,7 @@ def _changes(old: Charter, new: Charter) -> Iterator[str]:
 def _described(charter: Charter) -> dict[str, Any]:
     """Return the terms that may change, by the names that a user knows them by."""
     flat: dict[str, Any] = {"refit": charter.refit}
-    for table in ("risk", "portfolio", "reading"):
+    for table in ("risk", "portfolio", "reading", "exchange"):
         flat |= {f"{table}.{k}": v for k, v in getattr(charter, table).model_dump(mode="json").items()}
     for series in charter.series:
         flat[f"{series.symbol} data"] = series.address

@@ -167,15 +167,20 @@ def read_trading(ledger: Ledger, run: int) -> Trading:
     )
 
 
-def write_trading(ledger: Ledger, run: int, date: dt.date, trading: Trading) -> None:
-    symbols = trading.books.symbols
+def write_journal(
+    ledger: Ledger, run: int, booked: str, symbols: Sequence[str], entries: Iterable[Any], first: int = 0
+) -> None:
     ledger.insert(
         "journal",
         [
-            (run, str(date), line, str(day_date(day)), symbols[symbol], *rest)
-            for line, (day, symbol, *rest) in enumerate(trading.journal.tolist())
+            (run, booked, line, str(day_date(day)), symbols[symbol], *rest)
+            for line, (day, symbol, *rest) in enumerate(entries, first)
         ],
     )
+
+
+def write_trading(ledger: Ledger, run: int, date: dt.date, trading: Trading) -> None:
+    write_journal(ledger, run, str(date), trading.books.symbols, trading.journal.tolist())
     ledger.insert("balances", [(run, str(day_date(day)), *rest) for day, *rest in trading.balances.tolist()])
     write_books(ledger, run, trading.books)
 

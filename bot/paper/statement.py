@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bot import tables
-from bot.paper import health, interventions, records
+from bot.paper import enrolment, health, interventions, records, tickets
 from bot.paper.charter import Charter
 from bot.paper.ledger import AccountPath, Ledger, connect, in_use, utc_now
 from bot.paper.records import ONE_DAY
@@ -75,6 +75,7 @@ class Statement:
             "benchmark": self.benchmark.to_plain() | unstarted,
             "markets": {series.symbol: series.market.name for series in self.charter.traded},
             "expectations": [each.to_plain() for each in self.expectations],
+            "exchange": self.charter.exchange.model_dump() if self.charter.exchange.name else None,
             "paused": self.paused,
             "health": {"ok": not self.health.problems, **vars(self.health)},
             "notes": list(self.notes),
@@ -112,6 +113,8 @@ def read_statement(ledger: Ledger, now: dt.datetime) -> Statement:
     kinds = [kind for _, kind, _ in interventions.pending(ledger, next_open)]
     books = [interventions.carry_out(kinds, charter, n, run.trading.books)[0] for n, run in enumerate(runs)]
     notes = [
+        *enrolment.differences(charter),
+        *(f"Order {ticket} {tickets.LIVE[ticket.state]}." for ticket in tickets.live(ledger)),
         *(f"A {kind} takes effect from {date}." for _, kind, date in interventions.pending(ledger)),
         *_departures(ledger),
         *health.remarks_in_brief(ledger.rows("SELECT * FROM remarks ORDER BY rowid")),
@@ -131,6 +134,8 @@ def _run(ledger: Ledger, charter: Charter, universe: Universe, run: int) -> Run:
         trading = replace(trading, balances=np.array([opening], BALANCE))
     decided = records.read_decisions(ledger, run, charter.symbols)
     markets = [series.market for series in charter.traded]
+    if charter.exchange.name and run == tickets.RUN:
+        trading, markets = tickets.up_to_now(trading), tickets.with_steps(ledger, charter)
     return Run(charter.runs[run].name, markets, trading, partial(_decisions, charter, universe, decided))
 
 
@@ -144,6 +149,9 @@ def _departures(ledger: Ledger) -> list[str]:
     counts = {
         "interventions by hand": ledger.value("SELECT count(applied) FROM interventions"),
         "adopted changes": ledger.value("SELECT count(*) FROM charters WHERE changes != '[]'"),
+        "mismatches with the exchange accepted": ledger.value(
+            "SELECT count(*) FROM journal WHERE reason = ? AND order_number = 0", codes.RECONCILED
+        ),
     }
     listed = ", ".join(f"{what}: {count}" for what, count in counts.items() if count)
     return [f"These results include {listed}."] if listed else []

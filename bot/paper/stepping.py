@@ -2,12 +2,12 @@
 
 import datetime as dt
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bot.paper import health, interventions, records
+from bot.paper import consent, health, interventions, records
 from bot.paper.agenda import Agenda, Day, Moment, draw_up
 from bot.paper.charter import Charter
 from bot.paper.desk import Desk
@@ -16,17 +16,13 @@ from bot.paper.ledger import AccountPath, Ledger, connect, sole_use, utc_now
 from bot.paper.notices import Herald
 from bot.paper.outlook import next_due
 from bot.paper.records import ONE_DAY, Era
-from brokers.account import Books
+from bot.paper.routing import Router
+from bot.paper.tickets import RUN
 from brokers.errors import InputError, RunError
-from brokers.rules.risk import Limits
 from brokers.tape import Tape
-from brokers.trading import ENTRY, Trading
+from brokers.trading import ENTRY
 from strategies import loop
 from strategies.walk import Advice
-
-# Takes a run's number, one day's tape, the books before it, the limits and the advice for each bar. It is
-# called inside the day's transaction, so whatever else it writes to the ledger is kept or lost with the day.
-Broker = Callable[[Ledger, int, Tape, Books, Limits, Sequence[Advice | None]], Trading]
 
 
 @dataclass(frozen=True)
@@ -46,46 +42,47 @@ class Stepped:
         return "No new day is ready." + f" The last one handled is {self.last}." * bool(self.last)
 
 
-def simulate(
-    ledger: Ledger, run: int, tape: Tape, books: Books, limits: Limits, advice: Sequence[Advice | None]
-) -> Trading:
-    """Trade a day on the backtest's own loop."""
-    return loop.trade(tape, books, limits, advice).trading
-
-
 def step(
     account: AccountPath,
     until: dt.date | None = None,
     *,
     wait: bool = True,
     now: dt.datetime | None = None,
-    broker: Broker = simulate,
+    real_money: bool = False,
 ) -> Stepped:
-    """Handle every finished day not yet handled, up to a date. Without `wait`, a missing bar is absent."""
+    """Handle every finished day not yet handled, up to a date. Without `wait`, a missing bar is absent.
+
+    An account that trades real money is stepped only with `real_money`.
+    """
     with connect(account) as ledger, sole_use(ledger.path):
+        consent.require(ledger, real_money)
         herald = Herald(ledger.path)
         try:
-            stepped = step_held(ledger, Moment(now or utc_now(), until, patient=wait), broker)
+            stepped = step_held(ledger, Moment(now or utc_now(), until, patient=wait), real_money)
         except Exception as error:
             herald.announce(health.in_words(error))
             raise
         return replace(stepped, notes=[*stepped.notes, *herald.announce()])
 
 
-def step_held(ledger: Ledger, moment: Moment, broker: Broker = simulate) -> Stepped:
+def step_held(ledger: Ledger, moment: Moment, real_money: bool = False) -> Stepped:
     """Step an account whose lock this process or its parent holds. A failure is noted for `status`."""
     try:
-        return _step(ledger, replace(moment, wait=ledger.health("wait")), broker)
+        return _step(ledger, replace(moment, wait=ledger.health("wait")), real_money)
     except Exception as error:
         health.note_failure(ledger, health.in_words(error))
         raise
 
 
-def _step(ledger: Ledger, moment: Moment, broker: Broker) -> Stepped:
+def _step(ledger: Ledger, moment: Moment, real_money: bool) -> Stepped:
     with ledger.transaction(writing=False):
+        consent.require(ledger, real_money)
         era, last = records.read_eras(ledger)[-1], ledger.last_day
         stored = records.read_universe(ledger, era.charter)
     charter = era.charter
+    router = Router(ledger, charter, moment.now) if charter.exchange.name else None
+    if router:  # First of all, so that no fault in the data or the code can hold up a flatten.
+        router.begin()
     if changed := [name for code in charter.codes for name in code.unadopted()]:
         raise InputError(
             f"The account's strategy uses {changed[0]}, which has changed. Undo the change, "
@@ -93,17 +90,20 @@ def _step(ledger: Ledger, moment: Moment, broker: Broker) -> Stepped:
         )
     supplies = [read_supply(charter, series, moment.now, moment.until) for series in charter.series]
     agenda = draw_up(charter, stored, supplies, last, moment)
-    notes = _handle(ledger, era, agenda, last, moment.now, broker) if agenda.days else []
+    notes = _handle(ledger, era, agenda, last, moment.now, router) if agenda.days else []
 
     troubles = [health.redacted(supply.trouble) for supply in supplies if supply.trouble]
     ledger.set_health(failure=None, wait=agenda.wait, troubles=troubles or None)
     ledger.set_health(due=next_due(ledger, charter, agenda.universe))
+    if router:
+        router.finish()
+        notes += router.notes
     notes += [*health.waiting(ledger), *charter.edits()]
     return Stepped([day.date for day in agenda.days], ledger.last_day, notes)
 
 
 def _handle(
-    ledger: Ledger, era: Era, agenda: Agenda, last: dt.date | None, now: dt.datetime, broker: Broker
+    ledger: Ledger, era: Era, agenda: Agenda, last: dt.date | None, now: dt.datetime, router: Router | None
 ) -> list[str]:
     charter, versions = era.charter, json.dumps(records.environment(), sort_keys=True)
     desks = [Desk(ledger, charter, run, agenda.universe) for run in range(len(charter.runs))]
@@ -122,7 +122,7 @@ def _handle(
                 raise RunError(f"{ledger.path} changed while {day.date} was being decided. Step it again.")
             for series, prices, rows in zip(charter.series, agenda.universe.series, day.rows, strict=True):
                 records.write_bars(ledger, series, prices, rows, day.date)
-            _trade(ledger, charter, day, today, advice, broker)
+            _trade(ledger, charter, day, today, advice, router)
             remarks += day.remarks
             ledger.insert("remarks", [(str(day.date), *remark) for remark in remarks])
             seal = records.write_day(ledger, day.date, day.late, versions, now)
@@ -139,13 +139,17 @@ def _trade(
     day: Day,
     tape: Tape,
     advice: Sequence[Sequence[tuple[int, Advice | None]]],
-    broker: Broker,
+    router: Router | None,
 ) -> None:
     due, symbols = interventions.pending(ledger, day.date), charter.symbols
     for run, decided in enumerate(advice):
         books = records.read_books(ledger, run)
         books, entries = interventions.carry_out([kind for _, kind, _ in due], charter, run, books)
-        trading = broker(ledger, run, tape, books, charter.limits(run), [each for _, each in decided])
+        given = [each for _, each in decided]
+        if router and run == RUN:
+            trading = router.trade(tape, books, given)
+        else:
+            trading = loop.trade(tape, books, charter.limits(run), given).trading
         journal = np.concatenate([np.array(entries, ENTRY), trading.journal])
         records.write_decisions(ledger, run, day.date, [(symbols[i], each) for i, each in decided])
         records.write_trading(ledger, run, day.date, replace(trading, journal=journal))

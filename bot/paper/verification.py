@@ -11,11 +11,13 @@ import numpy as np
 
 from bot.paper import interventions, records
 from bot.paper.agenda import passed
+from bot.paper.audit import audit
 from bot.paper.charter import Charter
 from bot.paper.intake import read_supply, revisions
 from bot.paper.interventions import Kind
 from bot.paper.ledger import AccountPath, Ledger, connect, damaged, utc_now
 from bot.paper.records import ONE_DAY, Decided, Era
+from bot.paper.tickets import RUN
 from bot.paper.wording import entry_in_words
 from bot.universe import Universe
 from brokers.errors import InputError, RunError
@@ -51,6 +53,7 @@ class Verdict:
     difference: Difference | None
     revisions: Sequence[Revision]
     notes: Sequence[str]
+    on_exchange: bool = False  # Then the fills are held to the exchange's reports, and not to a backtest.
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,14 +92,15 @@ def verify(account: AccountPath, now: dt.datetime | None = None) -> Verdict:
                 for run in range(len(charter.runs))
             ]
             found = list(_broken_seals(ledger))[:1]
+            for day, what in audit(ledger, charter) if charter.exchange.name else ():
+                found.append(Difference(records.day_date(day), f"{charter.runs[RUN].name}: {what}.", ALTERED))
         dated = [(dt.date.fromisoformat(date), kind) for date, kind in done]
         script = _Script(eras, universe, dated, last or charter.start - ONE_DAY)
         for run, outcome in enumerate(recorded):
             found += _compare(ledger, script, run, outcome)
     revised, notes = _revisions(charter, universe, last, now or utc_now())
-    return Verdict(
-        days, min(found, key=lambda each: each.date, default=None), revised, notes + charter.edits()
-    )
+    first = min(found, key=lambda each: each.date, default=None)
+    return Verdict(days, first, revised, notes + charter.edits(), bool(charter.exchange.name))
 
 
 def _broken_seals(ledger: Ledger) -> Iterator[Difference]:
@@ -144,6 +148,8 @@ def _replay(script: _Script, run: int) -> _Outcome:
 
 def _compare(ledger: Ledger, script: _Script, run: int, recorded: _Outcome) -> list[Difference]:
     charter, replayed = script.eras[-1].charter, _replay(script, run)
+    if charter.exchange.name and run == RUN:
+        replayed = replace(replayed, trading=recorded.trading)
     found = list(_differences(charter, script.last, recorded, replayed))
     if not found:
         return []

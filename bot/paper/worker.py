@@ -6,7 +6,7 @@ import sys
 import threading
 
 
-def main(account: str) -> None:
+def main(account: str, real_money: bool) -> None:
     threading.Thread(target=_end_with_the_daemon, daemon=True).start()
     report = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # What a strategy or a library prints must not mix with the report.
@@ -18,7 +18,7 @@ def main(account: str) -> None:
 
     try:
         with connect(account) as ledger:
-            stepped = step_held(ledger, Moment(utc_now()))
+            stepped = step_held(ledger, Moment(utc_now()), real_money)
         json.dump({"done": stepped.summary if stepped.days else "", "notes": stepped.notes}, report)
     except Exception as error:
         json.dump({"failure": health.in_words(error)}, report)
@@ -34,4 +34,4 @@ def _end_with_the_daemon() -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], sys.argv[2:] == ["--real-money"])

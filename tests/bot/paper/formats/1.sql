@@ -66,4 +66,10 @@ INSERT INTO "journal" VALUES(1,'2024-01-03',0,'2024-01-03','A',1,1,1,10.0,100.0,
 INSERT INTO "journal" VALUES(1,'2024-01-04',0,'2024-01-04','A',8,0,0,10.0,1.0,0.0,0.0,0);
 CREATE TABLE remarks (date TEXT NOT NULL, kind TEXT NOT NULL, symbol TEXT NOT NULL, text TEXT NOT NULL);
 CREATE INDEX bars_by_booking ON bars (booked);
+CREATE TABLE tickets (
+        id TEXT PRIMARY KEY, side INTEGER NOT NULL, quantity REAL NOT NULL, price REAL NOT NULL,
+        resting INTEGER NOT NULL, sent_at REAL NOT NULL, order_number INTEGER NOT NULL, symbol TEXT NOT NULL,
+        rest REAL NOT NULL, expires REAL NOT NULL, state TEXT NOT NULL, exchange_id TEXT NOT NULL,
+        report TEXT);
+CREATE TABLE coins (symbol TEXT PRIMARY KEY, step REAL NOT NULL, own REAL NOT NULL) WITHOUT ROWID;
 COMMIT;

@@ -1,0 +1,47 @@
+"""Orders on an exchange: the simulator's sizing and risk rules, with the exchange supplying the fills."""
+
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+
+from brokers.errors import InputError, suggest
+from brokers.exchange.settings import ExchangeSettings
+from brokers.exchange.venue import Order, Pair, RefusedError, Report, Venue, VenueError
+from brokers.feeds.services import Network
+
+__all__ = ["ExchangeSettings", "Order", "Pair", "RefusedError", "Report", "Venue", "VenueError", "venue_for"]
+
+GROUP = "swanwick.brokers"
+
+
+@cache
+def installed_brokers() -> dict[str, EntryPoint]:
+    return {entry.name.lower(): entry for entry in entry_points(group=GROUP)}
+
+
+def venue_for(settings: ExchangeSettings, network: Network) -> Venue:
+    """Return an installed package's broker, or else a ccxt exchange. It is a sandbox unless told not to."""
+    name, installed = settings.name, installed_brokers()
+    if name in installed:
+        origin = f"The broker '{name}' ({installed[name].value})"
+        try:
+            kind = installed[name].load()
+        except Exception as error:
+            raise InputError(f"{origin} cannot be loaded: {error}. Repair or remove its package.") from error
+        if not (isinstance(kind, type) and issubclass(kind, Venue)):
+            raise InputError(f"{origin} is not a subclass of brokers.exchange.Venue. Make it one.")
+    else:
+        from brokers.exchange.ccxt_venue import CcxtVenue
+        from brokers.feeds.services.exchanges import EXCHANGES
+
+        if name not in EXCHANGES:
+            hint = suggest(name, [*installed, *EXCHANGES])
+            hint = hint if hint.startswith("Did") else "Name one that ccxt knows, such as binance."
+            raise InputError(f"There is no exchange '{name}'. {hint}")
+        kind = CcxtVenue
+    venue: Venue = kind(settings, network)
+    if not settings.real_money and not venue.in_sandbox:
+        raise InputError(
+            f"{name} has no sandbox apart from its real exchange, so an order could spend real money. "
+            "Use one that has, such as binance, or leave out exchange.name to use the simulator."
+        )
+    return venue

@@ -1,0 +1,129 @@
+"""A finished day on an exchange: the simulator's valuation, risk and sizing, and none of its fills."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from brokers import codes
+from brokers.account import Account, Books, Position
+from brokers.errors import RunError
+from brokers.exchange.venue import Pair
+from brokers.rules.costs import Terms
+from brokers.rules.fills import protective_exit
+from brokers.rules.orders import Entry, Journal, cancel, note
+from brokers.rules.risk import Limits, watch_drawdown
+from brokers.rules.session import close_session
+from brokers.rules.sizing import Intent, act, is_settled, order_exit, value_to_trade
+from brokers.tape import Bar
+from brokers.trading import Balance
+
+# The orders that carry out a strategy's goal, as opposed to a risk rule.
+FOR_THE_GOAL = (codes.DECISION, codes.RETRY, codes.REMAINDER)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What governs one account's orders. There are terms and a pair for each symbol."""
+
+    terms: Sequence[Terms]
+    pairs: Sequence[Pair]
+    limits: Limits
+
+
+def cash_moved(entry: Entry) -> float:
+    """Return what a line of the journal added to the cash."""
+    if entry.event == codes.FILLED:
+        return -entry.side * entry.quantity * entry.price - entry.fee - entry.tax
+    return -entry.quantity if entry.event == codes.WRITTEN_OFF else 0.0
+
+
+def quantity_moved(entry: Entry) -> float:
+    return entry.side * entry.quantity if entry.event == codes.FILLED else 0.0
+
+
+def close_day(
+    journal: Journal,
+    books: Books,
+    rules: Rules,
+    bars: Sequence[Bar],
+    intents: Sequence[Intent | None],
+    recent: Sequence[Entry],
+    latest: bool,
+) -> Balance:
+    """Value the books at a close and take its decisions. Only the `latest` day's become orders.
+
+    Fills are booked as soon as they are known, so the books may be ahead of the day. `recent` holds the
+    journal's lines of that day and later, by which the balance is wound back to the close.
+    """
+    account, positions, day = books.account, books.positions, bars[0].day
+    account.day = day
+    later = [entry for entry in recent if entry.day > day]
+    for bar in bars:
+        position = positions[bar.symbol]
+        if (bar.split != 1 or bar.dividend) and position.entry_price:
+            raise RunError(
+                f"{books.symbols[bar.symbol]} has a split or dividend, which an exchange account cannot "
+                "book. Correct the data, or sell the holding with `swanwick paper flatten`."
+            )
+        if position.order and not position.exit_reason and not (latest and position.order_missed):
+            _put_off(journal, position, bar)
+        _watch_stops(journal, account, position, rules, bar, recent)
+        if position.cooldown and any(quantity_moved(e) for e in later if e.symbol == bar.symbol):
+            position.cooldown += 1  # It had not begun on this day.
+    untraded = [bar._replace(halted=True) for bar in bars]
+    close_session(journal, account, positions, rules.terms, replace(rules.limits, max_drawdown=0), untraded)
+    cash = account.cash - sum(map(cash_moved, later))
+    account.equity += cash - account.cash - sum(quantity_moved(e) * positions[e.symbol].mark for e in later)
+    if rules.limits.max_drawdown > 0:
+        watch_drawdown(rules.limits, account)
+    for bar, intent in zip(bars, intents, strict=True):
+        if intent is not None:
+            _decide(journal, account, positions[bar.symbol], rules, bar, intent, latest)
+    return Balance(day, cash, account.equity)
+
+
+def _put_off(journal: Journal, position: Position, bar: Bar) -> None:
+    """Drop an order whose day has passed, and leave its goal for the latest day to pursue."""
+    spent = position.order_missed and position.order_reason == codes.RETRY
+    position.unfinished = position.order_reason in FOR_THE_GOAL and not spent
+    cancel(journal, bar.day, bar.symbol, position, codes.MISSED if position.order_missed else codes.NOT_SENT)
+    position.order_limit = 0.0
+
+
+def _watch_stops(
+    journal: Journal, account: Account, position: Position, rules: Rules, bar: Bar, recent: Sequence[Entry]
+) -> None:
+    """Order an exit if the day reached a stop. Prices from before the latest buy do not count."""
+    buys = [entry.day for entry in recent if entry.symbol == bar.symbol and quantity_moved(entry) > 0]
+    if not position.entry_price or bar.halted or max(buys, default=bar.day) > bar.day:
+        return
+    low, high = (bar.close, bar.close) if buys else (bar.low, bar.high)
+    if reason := protective_exit(rules.limits, position, low, high)[1]:
+        order_exit(journal, account, position, rules.terms[bar.symbol], rules.limits, bar.symbol, reason)
+    position.highest = max(position.highest, high)
+
+
+def _decide(
+    journal: Journal,
+    account: Account,
+    position: Position,
+    rules: Rules,
+    bar: Bar,
+    intent: Intent,
+    latest: bool,
+) -> None:
+    terms, limits = rules.terms[bar.symbol], rules.limits
+    idle = not (position.order or position.unfinished or position.exit_reason)
+    only_dust = position.quantity > 0 and rules.pairs[bar.symbol].too_small(position.quantity, bar.close)
+    if idle and only_dust and position.goal == codes.SELL and intent.action in (codes.HOLD, codes.SELL):
+        return
+    if latest or account.paused or position.exit_reason:
+        if not is_settled(limits, position, bar, intent):
+            act(journal, account, position, terms, limits, bar, intent)
+    elif intent.action != codes.HOLD:
+        if (intent.action, intent.fraction) != (position.goal, position.fraction):
+            position.goal, position.fraction, position.unfinished = intent.action, intent.fraction, False
+        gap, reason, _ = value_to_trade(limits, terms, account, position, bar, pursued=True)
+        if gap and reason == codes.DECISION:
+            side = codes.BUYING if gap > 0 else codes.SELLING
+            note(journal, bar.day, bar.symbol, codes.VETOED, side, 0.0, 0.0, codes.NOT_SENT)
+        position.unfinished, position.order_limit = gap != 0 and reason in FOR_THE_GOAL, 0.0

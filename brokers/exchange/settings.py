@@ -1,0 +1,57 @@
+"""Where a paper account's orders go, if not to the simulator."""
+
+import re
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+# Only an address written in numbers: a name could lead anywhere.
+LOOPBACK = re.compile(r"http://(127\.0\.0\.1|\[::1\]):\d{1,5}")
+
+
+class ExchangeSettings(BaseModel):
+    """The `[exchange]` table of `config.toml`. Keys have no place in it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    name: str = Field(
+        "", description="Send a paper account's orders here, as in binance. Empty is the simulator."
+    )
+    real_money: bool = Field(
+        False, description="Use the real exchange, not its sandbox. Each step then needs --real-money too."
+    )
+    max_order: float = Field(
+        0, ge=0, description="The most that one order may be worth. Real money needs it. 0 is no cap."
+    )
+    price_margin: float = Field(
+        0.005, ge=0, le=0.1, description="How far above the best offer a buy at the market may pay."
+    )
+    stand_in: str = Field(
+        "", description="For tests: a server such as http://127.0.0.1:8000, in the exchange's place."
+    )
+
+    @field_validator("name")
+    @classmethod
+    def _in_lower_case(cls, name: str) -> str:
+        return name.strip().lower()
+
+    @field_validator("stand_in")
+    @classmethod
+    def _on_this_machine(cls, url: str) -> str:
+        if url and not LOOPBACK.fullmatch(url):
+            raise ValueError("a stand-in must be on this machine, as in http://127.0.0.1:8000")
+        return url
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not self.name and (self.real_money or self.stand_in):
+            raise ValueError("name the exchange too, in exchange.name")
+        if self.real_money and not self.max_order:
+            raise ValueError("real money needs a cap per order, so set exchange.max_order")
+        return self
+
+    @property
+    def place(self) -> str:
+        """Where the orders go, in words."""
+        place = f"{self.name}, with real money" if self.real_money else f"{self.name}'s sandbox"
+        return place + f" (played by {self.stand_in})" * bool(self.stand_in)
