@@ -107,7 +107,8 @@ class Router:
             words = "; ".join(each.words for each in found)
             raise RunError(
                 f"The books disagree with {self.venue.name}: {words}.{denied} "
-                "Nothing is traded until you undo that, or run `swanwick paper reconcile --accept`."
+                "Nothing is traded, not even a stop, until you undo that or run "
+                "`swanwick paper reconcile --accept`."
             )
         known = {ticket.order.id for ticket in tickets.live(self.ledger)}
         for pair in self.rules.pairs:

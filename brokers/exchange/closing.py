@@ -69,12 +69,17 @@ def close_day(
         _watch_stops(journal, account, position, rules, bar, recent)
         if position.cooldown and any(quantity_moved(e) for e in later if e.symbol == bar.symbol):
             position.cooldown += 1  # It had not begun on this day.
+        if not bar.halted:
+            position.volume = bar.volume
+    # Marked as halted, the bars value the holdings and fill nothing.
     untraded = [bar._replace(halted=True) for bar in bars]
     close_session(journal, account, positions, rules.terms, replace(rules.limits, max_drawdown=0), untraded)
     cash = account.cash - sum(map(cash_moved, later))
     account.equity += cash - account.cash - sum(quantity_moved(e) * positions[e.symbol].mark for e in later)
-    if rules.limits.max_drawdown > 0:
-        watch_drawdown(rules.limits, account)
+    if rules.limits.max_drawdown > 0 and watch_drawdown(rules.limits, account):
+        for symbol, (position, terms) in enumerate(zip(positions, rules.terms, strict=True)):
+            if not position.exit_reason:
+                order_exit(journal, account, position, terms, rules.limits, symbol, codes.BREAKER)
     for bar, intent in zip(bars, intents, strict=True):
         if intent is not None:
             _decide(journal, account, positions[bar.symbol], rules, bar, intent, latest)

@@ -117,6 +117,7 @@ class Execution:
 
     def give_up(self, quantity: float, price: float) -> None:
         """Book coins that left the account behind its back, as sold at a price."""
+        self.position.order_reason = codes.RECONCILED
         self._enter(0, codes.SELLING, quantity, price, 0.0, codes.RECONCILED)
 
     def _fill(self, report: Report, other_fees: float) -> None:
@@ -135,7 +136,7 @@ class Execution:
         if side == codes.BUYING:
             if not position.entry_price:  # Dust has no price of its own to average in.
                 position.entry_price = position.highest = price
-            add_to_holding(position, terms, quantity, price)
+            add_to_holding(position, terms, self.rules.limits, quantity, price)
         else:
             take_from_holding(position, terms, self.rules.limits, quantity)
             position.quantity = max(0.0, round(position.quantity, 12))

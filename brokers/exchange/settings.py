@@ -1,9 +1,8 @@
 """Where a paper account's orders go, if not to the simulator."""
 
 import re
-from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 # Only an address written in numbers: a name could lead anywhere.
 LOOPBACK = re.compile(r"http://(127\.0\.0\.1|\[::1\]):\d{1,5}")
@@ -12,7 +11,7 @@ LOOPBACK = re.compile(r"http://(127\.0\.0\.1|\[::1\]):\d{1,5}")
 class ExchangeSettings(BaseModel):
     """The `[exchange]` table of `config.toml`. Keys have no place in it."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True)
 
     name: str = Field(
         "", description="Send a paper account's orders here, as in binance. Empty is the simulator."
@@ -42,13 +41,19 @@ class ExchangeSettings(BaseModel):
             raise ValueError("a stand-in must be on this machine, as in http://127.0.0.1:8000")
         return url
 
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
-        if not self.name and (self.real_money or self.stand_in):
+    @field_validator("real_money", "stand_in")
+    @classmethod
+    def _named(cls, value: object, earlier: ValidationInfo) -> object:
+        if value and not earlier.data.get("name"):
             raise ValueError("name the exchange too, in exchange.name")
-        if self.real_money and not self.max_order:
-            raise ValueError("real money needs a cap per order, so set exchange.max_order")
-        return self
+        return value
+
+    @field_validator("max_order")
+    @classmethod
+    def _capped(cls, cap: float, earlier: ValidationInfo) -> float:
+        if not cap and earlier.data.get("real_money"):
+            raise ValueError("real money needs a cap per order, so set one")
+        return cap
 
     @property
     def place(self) -> str:

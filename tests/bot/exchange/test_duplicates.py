@@ -181,10 +181,13 @@ def test_a_limit_buy_cancelled_on_the_exchange_leaves_no_position_and_nothing_to
 
 
 @pytest.mark.parametrize(
-    ("script", "orders"), [("buy(), sell(), buy(), sell(), buy()", 1), ("buy(), sell(), buy(), sell()", 0)]
+    ("script", "days", "orders"),
+    [("buy(), sell(), buy(), sell(), buy()", 200, 1), ("buy(), sell(), buy(), sell()", 9, 0)],
 )
-def test_old_signals_place_no_orders_and_the_last_of_them_still_stands(trader, exchange, script, orders):
-    trader.open(script, days=200, start="2024-01-01")
+def test_old_signals_place_no_orders_and_the_last_of_them_still_stands(
+    trader, exchange, script, days, orders
+):
+    trader.open(script, days=days, start="2024-01-01")
     trader.step(until=dt.date(2024, 1, 5))
     assert exchange.orders == []
     trader.step()

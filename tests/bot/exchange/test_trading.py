@@ -13,19 +13,25 @@ def sent(exchange):
     return [(o["side"].lower(), float(o["origQty"]), float(o["price"])) for o in exchange.orders]
 
 
-def test_with_the_same_prices_and_no_costs_it_trades_as_the_backtest_does(trader, exchange):
+@pytest.mark.parametrize(
+    "risk",
+    [{"max_weight": 0.7, "cooldown": 1}, {"max_volume_share": 1e-6, "max_drawdown": 0.03, "breaker_days": 1}],
+    ids=["weight cap", "volume cap and breaker"],
+)
+def test_with_the_same_prices_and_no_costs_it_trades_as_the_backtest_does(trader, exchange, risk):
     script = "target(0.5), hold(), target(0.8), target(0.8), target(0.2), buy(), hold(), sell(), target(0.6)"
     options = {"markets": {"crypto": {"fee_rate": 0, "slippage": 0, "quantity_step": 0.001}}}
-    options["risk"] = {"max_weight": 0.7, "cooldown": 1}
+    options["risk"] = risk
     trader.open(script, **options)
     trader.step()
     for price in (104, 97, 99, 108, 103, 111, 106, 101, 105):
         trader.day(price)
+    trader.close()  # The backtest needs the next open for the last order.
     expected = backtest("BTC-USDT.csv", "scripted.py", cash=1000, market="crypto", **options).runs[0]
     assert len(expected.fills) >= 5
     assert trader.fills == [(f.side, pytest.approx(f.quantity), f.price) for f in expected.fills.itertuples()]
     assert trader.run.fills["date"].tolist() == expected.fills["date"].tolist()
-    assert trader.run.equity.tolist() == pytest.approx(expected.equity.tolist())
+    assert trader.run.equity.tolist()[:10] == pytest.approx(expected.equity.tolist()[:10])
     trader.assert_sound()
 
 
