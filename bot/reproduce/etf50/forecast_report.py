@@ -37,8 +37,8 @@ def findings(results: Results) -> list[str]:
     ours, naive = _mse(results.scores_of(LSTM), "evolved"), results.naive["yesterday"]["close"]
     published = 1 - paper.CORRECTED_CLOSE_MSE / paper.RAW_CLOSE_MSE
     return [
-        f"STBC removes {spread(_removed(results), '{:.0%}')} of the LSTM's squared error on the close. "
-        f"The paper reports {published:.0%}.",
+        f"STBC removes {spread(_removed(results), '{:.1%}')} of the LSTM's squared error on the close. "
+        f"The paper reports {published:.1%}. That share is larger the worse the raw forecast was.",
         f"What is left is an MSE of {spread(ours, MSE)}. Repeating yesterday's close scores {naive:.3f}, "
         f"which {counted([value < naive for value in ours])} beat.",
     ]
@@ -87,9 +87,9 @@ def _table_8_reasons(results: Results) -> list[str]:
     ignored, naive = stbc.INITIAL_THRESHOLD * closes.mean(), results.naive["yesterday"]["close"]
     return [
         f"Raw: the paper's {paper.RAW_CLOSE_MSE:.2f} for the close is "
-        f"{placed(paper.RAW_CLOSE_MSE, _mse(scores, 'raw'))}. It gives no layer sizes or epochs, and scales "
-        "by the whole data set, where we use the training days alone. A network on price levels has no "
-        f"experience above the highest training close, {results.highest_training_close:.2f}: "
+        f"{placed(paper.RAW_CLOSE_MSE, _mse(scores, 'raw'))}. It gives no layer sizes or epochs, and seems "
+        "to scale by the whole data set, where we use the training days alone. A network on price levels "
+        f"has no experience above the highest training close, {results.highest_training_close:.2f}: "
         f"{beyond.mean():.0%} of the test days lie there, and they hold "
         f"{squares[:, beyond].sum() / squares.sum():.0%} of our squared error.",
         f"At {stbc.INITIAL_THRESHOLD:.0%}: the paper's {fixed:.2f} is "
@@ -99,9 +99,9 @@ def _table_8_reasons(results: Results) -> list[str]:
         "is neither of its table's figures.",
         f"Evolved: the paper's {evolved:.2f} is {placed(evolved, _mse(scores, 'evolved'))}, and "
         f"{abs(evolved / naive - 1):.0%} {'below' if evolved < naive else 'above'} the error of repeating "
-        "yesterday's close. The smaller the threshold, the nearer a corrected forecast comes to yesterday's "
-        "price plus the change in the raw forecast. We score each forecast as it stood before its day, and "
-        "evolve the threshold without the test days; the paper does not say whether it does either.",
+        "yesterday's close. The smaller the threshold, the nearer a corrected forecast comes to "
+        "yesterday's price plus the change in the raw forecast. We score each forecast as it stood before "
+        "its day. Our thresholds never saw the test days; the paper does not say which days chose its own.",
     ]
 
 

@@ -11,7 +11,7 @@ def document(results: Results) -> Document:
     conditions = [
         f"The paper is “{paper.TITLE}”. The figures marked Paper are its authors'.",
         f"{paper.ETF} with TSMC as companion: {results.training_windows:,} training windows (the paper has "
-        f"{paper.TRAINING_WINDOWS:,}), then {len(results.dates)} test days ({paper.TEST_DAYS}) from "
+        f"{paper.TRAINING_WINDOWS:,}), then {len(results.dates)} test days (it has {paper.TEST_DAYS}) from "
         f"{results.dates[0]} to {results.dates[-1]}. Nothing was chosen on the test days.",
         f"Cash {MARKET.cash:,.0f}; {costs_in_words(MARKET)}; no dividends, as in the paper.",
         f"{len(results.trading)} seeds. {SPREAD}",

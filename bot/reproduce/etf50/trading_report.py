@@ -74,14 +74,14 @@ def table_10(results: Results) -> Section:
         places.append(f"{name} is {placed(published, [each.equation_12 for each in ours])}")
     rows.append(["Buy-and-hold", "not given", *_returns([results.buy_and_hold]), "1"])
     reasons = [
-        f"The paper's figure for {'; for '.join(places)}.",
+        f"The paper's figure for {', that for '.join(places)}.",
         "Equation 12 divides the profit by the sum of all purchases, so it is about the mean return of one "
         "round trip, and the same profit scores less the more trades it took. The return on equity is what "
         "the account gained. The paper's genetic result comes from a single round trip.",
         "Every order is a limit at the corrected forecast, a buy at the high and a sell at the low, and "
-        "fills at that limit even where the open was better, as in the paper. Other forecasts so give "
-        "other signals and other prices, and each round trip pays about a forecast day's range on top of "
-        "its costs.",
+        "fills at that limit even where the open was better, as in the paper. Our forecasts differ from "
+        "the paper's, so both the signals and the prices paid differ, and a strategy that trades often "
+        "pays for those limits often.",
     ]
     header = ["Strategy", "Paper", "Ours, Equation 12", "Ours, on equity", "Purchases"]
     table = Table("Returns over the test days, after costs.", header, rows)
