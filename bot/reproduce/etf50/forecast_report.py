@@ -131,9 +131,12 @@ def rivals(results: Results) -> Section:
     beats = [min(s.mse[stage]["close"] for stage in STAGES) < naive for *_, group in groups for s in group]
     reasons = [
         "The paper names these models and publishes neither their designs nor their errors, so the designs "
-        "are ours. Each has the LSTM's inputs and validation days. SVR draws no random numbers.",
+        "are ours. Each has the LSTM's inputs and validation days. SVR draws no random numbers, and takes "
+        "a linear or a radial kernel by its validation error. Where never correcting wins on those days, "
+        "the two tables agree.",
         "The paper expects the LSTM to beat SVR. By mean raw error on the close, with TSMC, the order from "
-        f"best to worst is {', '.join(ranked)}.",
+        f"best to worst is {', '.join(ranked)}. That ranks these designs only: none was tuned, and a larger "
+        "or longer-trained LSTM may do better.",
         f"Adding TSMC lowers that mean for {', '.join(helped) or 'none of them'}. Where two ranges overlap, "
         "the difference may be the seeds' doing.",
         f"At any stage of correction, {counted(beats, 'runs')} beat repeating yesterday's close.",
@@ -157,7 +160,7 @@ def targets(results: Results) -> Section:
             ours = _mse(results.scores_of(DEFAULT, tsmc), "walk_forward", price)
             label = f"Default forecaster {'with' if tsmc else 'without'} TSMC, MSE of the {price}"
             met = counted([value < ceilings[price] for value in ours])
-            rows.append([label, f"below {ceilings[price]:.3f}", spread(ours, MSE), met])
+            rows.append([label, f"below {ceilings[price]:.4f}", spread(ours, "{:.4f}"), met])
     reasons = [
         "The default forecaster is lstm-fuzzy as a backtest runs it: it forecasts returns scaled by "
         "volatility, learns a little each day and is refitted each January. It is not in the paper.",

@@ -26,6 +26,4 @@ def document(results: Results) -> Document:
         forecast_report.targets(results),
     ]
     findings = [*forecast_report.findings(results), *trading_report.findings(results)]
-    return Document(
-        "Reproduction: LSTM, STBC and a genetic fuzzy system on ETF50", conditions, findings, sections
-    )
+    return Document("LSTM, STBC and a genetic fuzzy system on ETF50", conditions, findings, sections)

@@ -32,8 +32,9 @@ def findings(results: Results) -> list[str]:
     by_paper, on_equity = _returns(ours)
     return [
         f"The genetic fuzzy system returns {by_paper} by the paper's measure, against the paper's "
-        f"{paper.TABLE_10[GENETIC]:.1%}.",
-        f"Its account gains {on_equity}. Buying and holding gains {hold:.1%}, which "
+        f"{paper.TABLE_10[GENETIC]:.1%}. It makes at most {max(each.purchases for each in ours)} purchases, "
+        f"and none at all with {counted([not each.fills for each in ours])}.",
+        f"Its account returns {on_equity}. Buying and holding returns {hold:.1%}, which "
         f"{counted([each.return_on_equity > hold for each in ours])} beat.",
     ]
 
@@ -69,12 +70,13 @@ def table_10(results: Results) -> Section:
     rows, places = [], []
     for name, published in paper.TABLE_10.items():
         ours = _outcomes(results, name)
-        purchases = spread([each.purchases for each in ours], "{:.0f}")
+        purchases = spread([each.purchases for each in ours], "{:.3g}")
         rows.append([name.capitalize(), RETURN.format(published), *_returns(ours), purchases])
-        places.append(f"{name} is {placed(published, [each.equation_12 for each in ours])}")
+        place = placed(published, [each.equation_12 for each in ours])
+        places.append(f"For {name}, the paper's figure is {place}.")
     rows.append(["Buy-and-hold", "not given", *_returns([results.buy_and_hold]), "1"])
     reasons = [
-        f"The paper's figure for {', that for '.join(places)}.",
+        " ".join(places),
         "Equation 12 divides the profit by the sum of all purchases, so it is about the mean return of one "
         "round trip, and the same profit scores less the more trades it took. The return on equity is what "
         "the account gained. The paper's genetic result comes from a single round trip.",

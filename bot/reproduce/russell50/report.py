@@ -5,7 +5,7 @@ from statistics import fmean
 
 from bot.report.blocks import Table
 from bot.report.wording import costs_in_words
-from bot.reproduce.document import SPREAD, Document, Section, counted, placed, spread
+from bot.reproduce.document import SPREAD, Document, Section, placed, spread
 from bot.reproduce.russell50 import charts, paper
 from bot.reproduce.russell50.charts import PHASE_NAMES
 from bot.reproduce.russell50.sample import MARKET
@@ -22,8 +22,8 @@ def document(results: Results) -> Document:
     days = spread([stock.days for stock in results.stocks], "{:,.0f}")
     conditions = [
         f"The paper is “{paper.TITLE}” by {paper.AUTHORS}. The figures marked Paper are theirs.",
-        f"{len(results.stocks)} stocks (the paper has {paper.STOCKS}) with {days} days each "
-        f"({paper.DAYS:,}). Models are trained up to {paper.TRAINED_TO}. Each stock's parameters are chosen "
+        f"{len(results.stocks)} stocks (the paper has {paper.STOCKS}) with {days} days each (it has "
+        f"{paper.DAYS:,}). Models are trained up to {paper.TRAINED_TO}. Each stock's parameters are chosen "
         f"on the test phase, to {paper.CHOSEN_TO}, so its figures are in-sample. The validation phase, to "
         f"{paper.END}, is untouched.",
         f"Each stock starts each phase with {MARKET.cash:,.0f} dollars; {costs_in_words(MARKET)}; orders "
@@ -32,9 +32,7 @@ def document(results: Results) -> Document:
         *results.notes,
     ]
     sections = [_table_4_1(results), _table_4_2(results), _vocabulary(results), _stocks(results)]
-    return Document(
-        "Reproduction: Word2Vec candlesticks on large US stocks", conditions, _findings(results), sections
-    )
+    return Document("Word2Vec candlesticks on large US stocks", conditions, _findings(results), sections)
 
 
 def _findings(results: Results) -> list[str]:
@@ -84,10 +82,10 @@ def _yield_reasons(results: Results) -> list[str]:
     places = [placed(theirs[phase][W2V], results.phases[phase].mean_yields[W2V]) for phase in PHASES]
     return [
         "The three baselines learn nothing, so their differences come from the data and the trading rules. "
-        "The paper lists no stocks, and does not mention dividends. The copy that we read lacks the figure "
-        f"with its split, so ours is a guess: its buy-and-hold makes {theirs['validation'][HOLD]:,.0f} in "
-        f"validation, and ours {validation[HOLD]:,.0f}. A list of stocks drawn up afterwards holds "
-        "survivors only, which flatters every column.",
+        "The paper lists no stocks, and does not mention dividends. Its text does not give the lengths of "
+        "its phases, so ours are a guess and may cover other days: its buy-and-hold makes "
+        f"{theirs['validation'][HOLD]:,.0f} in validation, and ours {validation[HOLD]:,.0f}. A list of "
+        "stocks drawn up afterwards holds survivors only, which flatters every column.",
         f"Test phase: the paper's W2V is {places[0]}. It does not say how many settings it tried, and the "
         f"best of more is higher. We take each stock's best of {settings} ({grid}). Choosing with hindsight "
         f"adds {test[W2V] - test[MEDIAN]:,.0f} to the median setting there. On the untouched days the same "
@@ -97,7 +95,7 @@ def _yield_reasons(results: Results) -> list[str]:
         f"{_more_or_less(validation[W2V] - validation[HOLD])}.",
         "The paper dismisses the basic classifier without a figure. On the untouched days ours makes "
         f"{_more_or_less(validation[BASIC] - validation[W2V])} than W2V. Only its look-ahead is chosen, so "
-        "in the test phase it gains from fewer tries.",
+        "it had fewer tries in the test phase.",
     ]
 
 
@@ -106,13 +104,10 @@ def _more_or_less(gap: float) -> str:
 
 
 def _verdict(tests: Sequence[SignedRanks]) -> str:
-    words = [
-        "not significantly different" if test.p_value >= SIGNIFICANCE else "better" if test.ahead else "worse"
-        for test in tests
-    ]
-    return " and ".join(
-        f"{word} in {counted([each == word for each in words])}" for word in sorted(set(words))
-    )
+    ahead = [test.ahead for test in tests if test.p_value < SIGNIFICANCE]
+    counts = {"better": sum(ahead), "worse": len(ahead) - sum(ahead)}
+    found = " and ".join(f"{word} in {count}" for word, count in counts.items() if count)
+    return f"{found} of {len(tests)} seeds" if found else "not told apart"
 
 
 def _p_values(tests: Sequence[SignedRanks]) -> str:
@@ -132,7 +127,14 @@ def _table_4_2(results: Results) -> Section:
             rows.append([rival, _verdict(tests), theirs[0], ours, theirs[1], _p_values(tests)])
             if published:
                 agreed.append(all(test.ahead and test.p_value < SIGNIFICANCE for test in tests))
-        header = ["Against", "Our W2V is", "W, paper", "W, ours", "p, paper", "p, ours"]
+        header = [
+            "Against",
+            f"At {SIGNIFICANCE:.0%}, our W2V is",
+            "W, paper",
+            "W, ours",
+            "p, paper",
+            "p, ours",
+        ]
         tables.append(Table(f"{PHASE_NAMES[name]}.", header, rows, 2))
     reasons = [
         f"The paper finds W2V significantly better in the {len(agreed)} comparisons that it prints, and all "
@@ -175,5 +177,7 @@ def _stocks(results: Results) -> Section:
             for row, stock in zip(rows, results.stocks, strict=True):
                 settings = [chosen(language.trials).setting.values() for language in stock.languages]
                 row.append(", ".join("/".join(map(str, values)) for values in settings))
-        tables.append(Table(f"{PHASE_NAMES[phase]}: yield in dollars.", header, rows))
+        tables.append(
+            Table(f"{PHASE_NAMES[phase]}: the yields of all {len(rows)} stocks, in dollars.", header, rows)
+        )
     return Section("Every stock", tables, page_only=True)
