@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models.candle_words import one_thread
-from models.forecaster import BATCH, LEARNING_RATE, PRICES, Companion, Design, Head, validation_days
+from models.forecaster import BATCH, PRICES, Companion, Design, Head, validation_days
 from models.indicators import Floats, Series
 from models.lstm import _libraries
 
@@ -55,7 +55,7 @@ def _back_propagation(windows: Windows, targets: Windows, design: Design, seed: 
         hidden_layer_sizes=design.units,
         activation="logistic",
         batch_size=min(BATCH, len(windows)),
-        learning_rate_init=LEARNING_RATE,
+        learning_rate_init=design.learning_rate,
         random_state=np.random.RandomState(seed),  # A bare seed would shuffle every epoch alike.
     )
     inputs = _flat(windows)
@@ -76,7 +76,7 @@ def _cnn(shape: tuple[int, ...], units: int) -> tuple[Any, list[Any]]:
             keras.layers.Dense(1),
         ]
     )
-    model.compile(keras.optimizers.Adam(LEARNING_RATE), "mse", jit_compile=False)
+    model.compile(keras.optimizers.Adam(), "mse", jit_compile=False)
     model.optimizer.build(model.trainable_variables)
     return model, [variable.numpy() for variable in model.optimizer.variables]
 
@@ -87,6 +87,7 @@ def _convolutional(windows: Windows, targets: Windows, design: Design, seed: int
     model, untrained_optimizer = _cnn(windows.shape[1:], design.units)
     random = np.random.default_rng(seed)
     model.optimizer.set_weights(untrained_optimizer)
+    model.optimizer.learning_rate = design.learning_rate
     for layer in model.layers:
         if layer.weights:
             layer.kernel.assign(

@@ -12,9 +12,9 @@ def history(close):
     return History(Series(close + 1, close - 1, close, np.ones(len(close))), None)
 
 
-@pytest.mark.parametrize(("rival", "epochs"), [("CNN", 25), ("SVR", 1), ("back-propagation", 80)])
+@pytest.mark.parametrize(("rival", "epochs"), [("CNN", 8), ("SVR", 1), ("back-propagation", 25)])
 def test_a_rival_learns_a_wave_from_its_training_days_alone(rival, epochs):
-    design = Design("levels", window=3, units=16, epochs=epochs, patience=epochs)
+    design = Design("levels", window=3, units=16, epochs=epochs, patience=epochs, learning_rate=0.02)
     forecasts = rival_forecasts(rival, design, history(CLOSE[:400]), history(CLOSE), seed=0)
     actual = CLOSE[400:, None] + [1, -1, 0]
     assert np.mean((forecasts[-101:-1] - actual) ** 2) < CLOSE.var() / 5

@@ -12,7 +12,8 @@ from brokers.tape import Tape
 from models import stbc
 from models.comparisons import History, rival_forecasts
 from models.forecaster import PRICES, Companion, Design, Forecaster, validation_days
-from models.indicators import Floats, Series
+from models.indicators import Floats
+from strategies.builtin.history import series_of
 from strategies.catalogue import find
 from strategies.signal import Context
 from strategies.walk import Plan, Seat, walk
@@ -39,10 +40,6 @@ def design_of(parameters: Mapping[str, Any]) -> Design:
     """Return the paper's form of the forecaster, given parameters of `lstm-fuzzy`."""
     shared = {field.name: parameters[field.name] for field in fields(Design) if field.name in parameters}
     return replace(Design(**shared), form="levels")
-
-
-def series_of(bars: Bars) -> Series:
-    return Series(bars.high, bars.low, bars.close, bars.volume)
 
 
 def _history(bars: Bars) -> History:

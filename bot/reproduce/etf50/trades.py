@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bot.reproduce.etf50 import paper
-from bot.reproduce.etf50.forecasts import Forecasts, corrected, series_of, stages
+from bot.reproduce.etf50.forecasts import Forecasts, corrected, stages
 from bot.reproduce.etf50.sample import MARKET, Sample
 from bot.reproduce.periods import Period, days_until, intents
 from brokers import codes
@@ -23,6 +23,7 @@ from models import fuzzy, stbc
 from models.genetic import Evolution
 from models.indicators import Floats, oscillators_ahead
 from strategies import Decisions
+from strategies.builtin.history import series_of
 from strategies.fitness import Rehearsal
 from strategies.signal import Context
 
