@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PEERS := .venv-peers
 
-.PHONY: run test bench lint install
+.PHONY: run test bench lint docs install
 
 run: $(INSTALLED)  ## Backtest both papers' strategies on the sample prices.
 	$(BIN)/swanwick backtest sample:MSFT --companion sample:IBM --start 2008-01-01 \
@@ -21,6 +21,9 @@ lint: $(INSTALLED)  ## Check style, types and the direction of imports.
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(INSTALLED)  ## Write config.toml and the settings reference from the settings model.
+	$(BIN)/python -m bot.config_text
 
 install: $(INSTALLED)  ## Make the environment, which the other targets do when they need to.
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from bot import InputError
-from bot.config_text import config_text
+from bot.config_text import config_text, reference_text
 from bot.job import prepare
 from bot.settings import Settings, load_settings
 from brokers.markets import MARKETS
@@ -108,5 +108,7 @@ def test_init_writes_a_config_that_changes_nothing_and_whose_every_line_works():
     assert (uncommented.risk, uncommented.symbols["MSFT"].weight) == (Settings().risk, 0.5)
 
 
-def test_the_checkouts_config_is_the_one_that_init_writes():
-    assert (Path(__file__).parents[2] / "config.toml").read_text() == config_text()
+def test_the_checkouts_config_and_reference_are_up_to_date():
+    root = Path(__file__).parents[2]
+    assert (root / "config.toml").read_text() == config_text(), "run make docs"
+    assert (root / "docs/settings.md").read_text() == reference_text(), "run make docs"
