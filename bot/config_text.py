@@ -44,8 +44,8 @@ _REFERENCE_HEAD = """\
 
 Command-line options override `config.toml` in the current folder (or `--config FILE`), which overrides these
 defaults. `swanwick init` writes a config to start from. Its relative paths start from its own folder, and an
-unknown key is an error. `--set TABLE.KEY=VALUE` changes a table's key for one run, and `--set market.KEY=VALUE`
-changes every market in the run.
+unknown key is an error. `--set TABLE.KEY=VALUE` changes a table's key for one run, and
+`--set market.KEY=VALUE` changes every market in the run.
 
 Strategies' parameters go under `[parameters]`, as `KEY` or `NAME.KEY`; `swanwick strategies` lists them. A
 `[markets.NAME]` table with a new name makes a market, which starts from the one given as `like = "us"`. The
