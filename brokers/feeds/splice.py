@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from brokers.corporate_actions import SMALLEST_SPLIT
 from brokers.feeds.services.feed import FeedError, share_ratio
 from brokers.feeds.store import Series
 from brokers.prices import COLUMNS
@@ -87,12 +88,22 @@ def append(series: Series, reply: Reply) -> Series:
             f"{reply.service} rescaled its past without reporting a split. A split of {ratio:.6g} for 1 is "
             "booked on this day, the first after the stored bars; the real ex-date may be later."
         )
-    owed = now["dividend"].sum() * ratio - before["dividend"].sum()
+    late = _late_split(kept.loc[shared[0] : last], fresh.loc[shared[0] : last], ratio)
+    owed = now["dividend"].sum() * ratio * late - before["dividend"].sum()
     if owed > 1e-4 * kept["close"].iloc[-1]:
         new.loc[day, "dividend"] += owed
         booked.append(f"{reply.service} reported a dividend of {owed:.6g} late, so it is paid on this day.")
 
-    revised = (now["close"] * ratio / before["close"] - 1).abs() > NOTABLE_REVISION
+    if late != 1:
+        # The checks would take a large split on a day without a jump for one already allowed for.
+        small = max(late, 1 / late) < SMALLEST_SPLIT
+        new.loc[day, ["dividend", "split"]] *= late if small else 1
+        outcome = "so it is booked on this day" if small else "which `swanwick data fetch --afresh` takes in"
+        booked.append(f"{reply.service} reported a split of {late:.6g} for 1 late, {outcome}.")
+
+    # A split that is booked on another day than the service's changes one of these, and a revision both.
+    changes = now["close"] * ratio / before["close"], fresh["close"] * ratio / kept.loc[shared, "close"]
+    revised = ((changes[0] - 1).abs() > NOTABLE_REVISION) & ((changes[1] - 1).abs() > NOTABLE_REVISION)
     revision = f"{reply.service} has since changed this day's close. The stored bar is kept."
     notes = {date.date(): revision for date in revised.index[revised]}
     addition = f"{reply.service} has since added a bar for this day, too late for it to be stored."
@@ -136,6 +147,13 @@ def _in_last_shares(bars: pd.DataFrame) -> pd.DataFrame:
     """Return prices and dividends per share as shares stand on the last of these days."""
     from_here = bars["split"][::-1].cumprod()[::-1]
     return bars[PRICES].div(from_here / bars["split"], axis=0).assign(dividend=bars["dividend"] / from_here)
+
+
+def _late_split(kept: pd.DataFrame, fresh: pd.DataFrame, ratio: float) -> float:
+    """Return the split that a service now reports on a stored day, and that no later bar makes up for."""
+    late = float(fresh["split"].iloc[1:].drop(kept.index[kept["split"] != 1], errors="ignore").prod())
+    measured = _rescaling(_in_last_shares(kept).head(1), _in_last_shares(fresh).head(1)) / ratio
+    return late if abs(measured - late) < abs(late - 1) / 4 else 1
 
 
 def _rescaling(stored: pd.DataFrame, fresh: pd.DataFrame) -> float:

@@ -164,6 +164,19 @@ def test_a_dividend_reported_late_is_paid_once_on_the_next_new_bar(yahoo, get):
     assert "late" in prices.notes[0]
 
 
+@pytest.mark.parametrize("stored_days", [2, 4])
+def test_a_stock_dividend_reported_late_is_booked_once_on_the_next_new_bar(yahoo, get, stored_days):
+    yahoo.show([105] + [100] * (stored_days - 1))
+    get("yahoo:X", f"{yahoo.table.index[-1]:%F} 22:00")
+    yahoo.show([100] * 17, splits={"2024-03-05": 1.05})
+    for day in yahoo.table.index[[stored_days, 5, 10, 11, 12, 14, 16]]:
+        prices = get("yahoo:X", f"{day:%F} 22:00")
+    assert prices.split.tolist() == [1] * stored_days + [1.05] + [1] * (16 - stored_days)
+    assert not prices.dividend.any()
+    assert len(prices.notes) == 1
+    assert "split of 1.05 for 1 late" in prices.notes[0]
+
+
 @pytest.mark.parametrize("order", [(50,), (1, 50), (50, 1, 50)])
 def test_the_same_days_read_the_same_whatever_was_asked_for_before(yahoo, get, order):
     yahoo.show(np.linspace(50, 70, 100), dividends={"2024-06-03": 0.3}, splits={"2024-06-10": 2})
