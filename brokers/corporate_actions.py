@@ -37,7 +37,8 @@ def implied_actions(
 
     Only the day-to-day change in the ratio of the two closes is read, since its level depends on later
     events. A rise by a simple ratio is a split, and so is any fall. Any other rise is paid as cash, which
-    keeps the holder's value whole through a spin-off too.
+    keeps the holder's value whole through a spin-off too. Where the cash is given, a further rise of a
+    split's size is a split, whatever its ratio.
     """
     ratio = adj_close / close
     change = np.concatenate([[1.0], ratio[1:] / ratio[:-1]])
@@ -48,9 +49,10 @@ def implied_actions(
         given = splits[day] / (1 - dividends[day] / close[day - 1])
         rest = change[day] / given
         simple = _simple_ratio(rest, 2 * noise[day])
+        split_sized = rest * (1 + 2 * noise[day]) >= SMALLEST_SPLIT
         if split is None and simple:
             splits[day] = simple
-        elif split is None and change[day] < 1:
+        elif split is None and (change[day] < 1 or (dividend is not None and split_sized)):
             splits[day] = rest
         elif dividend is None and rest > 1 + noise[day]:
             dividends[day] = close[day - 1] * (1 - 1 / rest)

@@ -137,12 +137,22 @@ def _fill_events(rows: _Rows) -> None:
 
 
 def _without_repeats(rows: _Rows, notes: list[str]) -> _Rows:
-    """Drop exact copies, and a row without prices whose date has them in another row."""
+    """Drop exact copies, and join a row without prices to the one that has them for its date."""
     if (rows.date[1:] != rows.date[:-1]).all():
         return rows
     blank = np.isnan([rows.columns[name] for name in PRICES]).all(axis=0)
     copy = pd.DataFrame({"date": rows.date, **rows.columns}).duplicated().to_numpy()
     spare = copy | (blank & np.isin(rows.date, rows.date[~blank]))
+    for name, nothing in (("dividend", 0), ("split", 1)):
+        events = rows.columns.get(name, np.full(len(spare), nothing))
+        for row in np.flatnonzero(spare & ~copy & (events != nothing)):
+            priced = (rows.date == rows.date[row]) & ~blank
+            rows.refuse(
+                priced & (events != nothing) & (events != events[row]),
+                f"the date appears twice, with {name} {{{name}}} and {events[row]:.10g}",
+                "Remove the wrong one, or put their total in one row.",
+            )
+            events[priced] = events[row]
     kept = rows.only(~spare)
     for row in np.flatnonzero(kept.date[1:] == kept.date[:-1])[:1]:
         name, values = next((n, v) for n, v in kept.columns.items() if len(np.unique(v[row : row + 2])) > 1)
@@ -249,6 +259,14 @@ def _events(rows: _Rows, declared: Declared, notes: list[str]) -> tuple[Floats, 
     )
     if (slips := (from_adj_close < 1) & (from_adj_close > 1 / SMALLEST_REVERSE_SPLIT)).any():
         notes.append(f"adj_close falls against close on {some(rows.date[slips])}, which counts as a loss.")
+    if dividend is not None:
+        change = np.append(1.0, (adj_close / close)[1:] / (adj_close / close)[:-1])
+        left = change / np.maximum(implied, 1) * (1 - paid / previous)
+        if (unused := left > SMALLEST_REVERSE_SPLIT).any():
+            notes.append(
+                f"adj_close shows an event on {some(rows.date[unused])} that the other columns lack, so it "
+                "is not applied."
+            )
     return paid, implied
 
 
@@ -262,6 +280,11 @@ def _check_jumps(rows: _Rows, dividend: Floats, split: Floats, symbol: str, decl
             continue
         if looks_like_split(gap[row], high[row] / low[row], volume[: row + 1]):
             ratio = close[row - 1] / open_[row]
+            if dividend[row] and abs(np.log(ratio / split[row])) < np.log(1.4):
+                raise InputError(
+                    f"{rows.place(int(row))}: a dividend of {dividend[row]:.10g} does not fit prices of "
+                    f"{close[row - 1]:.10g} and {open_[row]:.10g}. Give it per share, in the prices' unit."
+                )
             guess = round(ratio) if ratio > 1.6 else 1.5 if ratio > 1 else 1 / round(1 / ratio)
             key = json.dumps(symbol, ensure_ascii=False)
             explained = (

@@ -1,6 +1,7 @@
 """Turning a DATA argument into symbols, and a symbol into checked prices."""
 
 import datetime as dt
+import os
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -43,14 +44,16 @@ def sources(data: str) -> list[Source]:
         if symbol not in SAMPLES:
             raise InputError(f"There is no sample '{symbol}'. {suggest(symbol, SAMPLES)}")
         return [Source(symbol, f"sample:{symbol}", "us")]
-    path = Path(data).expanduser().absolute()
+    # Path's own methods raise for a name such as ~old.csv, one too long, or one in a closed folder.
+    path = Path(os.path.expanduser(data)).absolute()  # noqa: PTH111
+    exists = bool(data) and os.path.exists(path)  # noqa: PTH110
     if "://" in data:
         raise InputError("Web addresses are not read. Download the file, or name a service as in yahoo:SPY.")
-    if SERVICE.match(data) and not path.exists():
+    if SERVICE.match(data) and not exists:
         want = wanted(data, Network())
         address = f"{want.address}@{want.since}" if want.since else want.address
         return [Source(want.listing.symbol, address, want.listing.market)]
-    if not path.exists():
+    if not exists:
         raise InputError(f"There is no file {data}. Give a CSV file, a folder of them, or sample:MSFT.")
     return [Source(file.stem, str(file)) for file in data_files(path)]
 

@@ -131,6 +131,24 @@ def test_a_split_both_stated_and_in_the_adjusted_close_counts_once(columns):
     assert (prices.split[1], prices.dividend[1]) == (2, 0)
 
 
+@pytest.mark.parametrize("ratio", [1.2, 1.4])
+def test_an_uneven_split_in_the_adjusted_close_is_found_beside_a_dividend_column(ratio):
+    prices = gate(flat([100 * ratio, 100], adj_close=[100, 100], dividend=[0, 0]))
+    assert prices.split == pytest.approx([1, ratio])
+    assert prices.notes == ()
+
+
+def test_a_dividend_column_wins_over_the_adjusted_close_and_says_so():
+    prices = gate(flat([100, 95, 90], adj_close=[90, 90, 90], dividend=[0, 5, 0]))
+    assert (prices.dividend.tolist(), prices.split.tolist()) == ([0, 5, 0], [1, 1, 1])
+    assert "on 2024-01-03 that" in prices.notes[0]
+
+
+def test_a_dividend_in_cents_is_refused_as_a_dividend():
+    with pytest.raises(InputError, match=r"2024-01-02.*dividend of 50 does not fit"):
+        gate(flat([100, 99.5], dividend=[0, 50]))
+
+
 def test_rounding_in_small_adjusted_closes_is_no_event():
     closes = np.linspace(10, 11, 50)
     prices = gate(flat(closes, adj_close=np.round(closes / 97, 4)))

@@ -25,8 +25,9 @@ HEADINGS = {
     "volume": "volume tradingvolume tickvol tickvolume vol capacity sharestraded v 成交股數 成交量 出来高 "
     "volumen wolumen",
     "adj_close": "adjclose adjustedclose closeadj adjusted adjcloseprice",
-    "dividend": "dividend dividends dividendamount divcash exdividend cashdividend",
-    "split": "split splits stocksplits splitcoefficient splitfactor splitratio",
+    "dividend": "dividend dividends dividendamount divcash exdividend cashdividend cashdividends "
+    "dividendpershare dividendspershare div divs dividende dividendo 現金股利 股息 配息",
+    "split": "split splits stocksplits stocksplit splitcoefficient splitfactor splitratio",
     "symbol": "symbol ticker stockid 證券代號",
 }
 # With one of these beside it, `open` or `close` in a heading is not the day's traded price.
@@ -73,6 +74,7 @@ def find_layout(grid: Grid, settings: DataSettings) -> Layout:
         raise InputError(
             f"{grid.name} has no table of prices. It needs the columns date, open, high, low and close."
         )
+    _refuse_fused(grid, nearest)
     nearest = _with_dates(grid, nearest)
     for role in ("date", *PRICES):
         if role not in nearest.places:
@@ -83,6 +85,25 @@ def find_layout(grid: Grid, settings: DataSettings) -> Layout:
             )
     _refuse_twins(grid, nearest, settings)
     return nearest
+
+
+def reorders(row: list[str], layout: Layout, settings: DataSettings) -> bool:
+    """Return whether a row is the heading of a further table, with its figures in other columns."""
+    if len(row) < len(PRICES) or row == layout.headings:
+        return False
+    places = _places(row, settings)
+    figures = places.keys() - {"date", "time", "symbol"}
+    return figures >= set(PRICES) and any(places[role] != layout.places.get(role) for role in figures)
+
+
+def unmatched(layout: Layout, settings: DataSettings) -> list[str]:
+    """Return the roles whose column, as the settings name or number it, is not in the table."""
+    headings = [cell.strip().casefold() for cell in layout.headings]
+    return [
+        role
+        for role, name in settings.columns.items()
+        if (name > len(headings) if isinstance(name, int) else name.strip().casefold() not in headings)
+    ]
 
 
 def _words(heading: str) -> list[str]:
@@ -183,9 +204,20 @@ def _with_dates(grid: Grid, layout: Layout) -> Layout:
     return Layout(layout.start, layout.headings, places)
 
 
+def _refuse_fused(grid: Grid, layout: Layout) -> None:
+    """Refuse headings that run on into the first bar, as in `volume2024-01-15,100.5`."""
+    words = [cell[-40:] for cell in layout.headings if not looks_like_number(cell)]
+    tails = (cell[start:] for cell in words for start in range(len(cell)))
+    if len(layout.headings) - len(words) >= len(PRICES) and any(map(looks_like_date, tails)):
+        raise InputError(
+            f"{grid.name}, line {grid.lines[layout.start - 1]}: the headings and a bar are on one line. "
+            "Start a new line before the bar's first value."
+        )
+
+
 def _refuse_twins(grid: Grid, layout: Layout, settings: DataSettings) -> None:
     for role in PRICES:
-        if role in settings.columns:
+        if role in settings.columns and role not in unmatched(layout, settings):
             continue
         exact = layout.heading(role) in HEADINGS[role].split()
         twins = [

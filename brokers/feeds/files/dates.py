@@ -17,6 +17,8 @@ from brokers.feeds.settings import DateOrder
 
 DAY = 86_400
 ROC_YEAR_ZERO = 1911
+# Taiwan's exchange opened in ROC year 51, so a lower year is a Western one without its century.
+FIRST_ROC_YEAR = 51
 YEARS = range(1800, 2262)
 # Spreadsheets count days from 1899-12-30. Outside these years such a number is more likely something else.
 SERIAL_1970 = 25_569
@@ -65,8 +67,28 @@ def read_stamps(cells: Sequence[str], preferred: DateOrder, taiwanese: bool, nam
             return Stamps(np.array(cells, dtype="datetime64[s]"), np.full(len(cells), np.nan))
     parts = [_split(cell) for cell in cells]
     days = _days(list(dict.fromkeys(day for day, _, _ in parts)), preferred, taiwanese, name)
+    _refuse_swapped(days, name)
     clock = [None if (n := days[day]) is None else n * DAY + seconds for day, seconds, _ in parts]
     return Stamps(np.array(clock, dtype="datetime64[s]"), np.array([offset for _, _, offset in parts]))
+
+
+def _refuse_swapped(days: dict[str | int, int | None], name: str) -> None:
+    """Refuse dates that a spreadsheet half converted, misreading 12/01 and leaving 13/01 as text."""
+    read = {text: dt.date.fromordinal(day + _EPOCH) for text, day in days.items() if day is not None}
+    converted = {text: date for text, date in read.items() if isinstance(text, int) or text[:4].isdecimal()}
+    if len(converted) in (0, len(read)) or any(date.day > 12 for date in converted.values()):
+        return
+    swapped = read | {text: date.replace(month=date.day, day=date.month) for text, date in converted.items()}
+    as_read, as_meant = (
+        dates in (sorted(dates), sorted(dates, reverse=True))
+        for dates in ([*read.values()], [*swapped.values()])
+    )
+    if as_meant and not as_read:
+        text = next(text for text in converted if read[text] != swapped[text])
+        raise InputError(
+            f"{name}: day and month seem swapped in some dates, such as {read[text]} for {swapped[text]}, as "
+            "happens in a spreadsheet set to another country. Use the file as it was downloaded."
+        )
 
 
 def _split(cell: str) -> tuple[str | int, int, float]:
@@ -121,7 +143,7 @@ def _day(text: str | int, order: str) -> int | None:
         if (len(year) == 3 and fields[0] == year) or (order == "roc" and len(year) < 3):
             number += ROC_YEAR_ZERO
         elif len(year) == 2:
-            number += 1900 if number >= 69 else 2000
+            number += 1900 if number >= 50 else 2000
         date = dt.date(number, _MONTH.get(month) or int(month), int(day))
     except (ValueError, OverflowError):
         return None
@@ -130,12 +152,13 @@ def _day(text: str | int, order: str) -> int | None:
 
 def _days(texts: list[str | int], preferred: str, taiwanese: bool, name: str) -> dict[str | int, int | None]:
     """Return each text's day under the order that makes dates of the most of them."""
-    leads = (re.match(r"(\d*)\D", text) for text in texts if isinstance(text, str))
-    digits = Counter(len(lead[1]) for lead in leads if lead)
+    leads = [lead[1] for text in texts if isinstance(text, str) and (lead := re.match(r"(\d*)\D", text))]
+    digits = Counter(map(len, leads))
     if digits[4] > digits[1] + digits[2] + digits[3] or not digits:
         # Among years of four digits, a shorter one is a slip of the hand and not an ROC year.
         slip = re.compile(r"\d{1,3}\D")
         return {text: None if slip.match(str(text)) else _day(text, "year-first") for text in texts}
+    taiwanese &= any(len(lead) == 2 and int(lead) >= FIRST_ROC_YEAR for lead in leads)
     roc = preferred == "roc" or (preferred != "year-first" and (taiwanese or digits[3] > 0))
     orders = ("day-first", "month-first", "roc" if roc else "year-first")
     readings = {order: [_day(text, order) for text in texts] for order in orders}

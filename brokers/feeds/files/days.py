@@ -135,6 +135,9 @@ def _sound(table: pd.DataFrame, name: str) -> tuple[pd.DataFrame, list[str]]:
     empty = (prices == 0).all(axis=1) | (
         prices.isna().all(axis=1) & ~(table.get("volume", prices["open"]) > 0)
     )
+    for role, nothing in (("dividend", [0]), ("split", [0, 1])):
+        if role in table:
+            empty &= table[role].fillna(0).isin(nothing)  # Leaving the row out would lose its event.
     copy = table.drop(columns="line").reset_index().duplicated().to_numpy()
     spare = empty.to_numpy() | copy
     notes = [f"empty or repeated bars were left out (line {some(table['line'].to_numpy()[spare])})."]

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from brokers.corporate_actions import Floats
 from brokers.errors import InputError
 from brokers.feeds.files import days
-from brokers.feeds.files.columns import Layout, find_layout
+from brokers.feeds.files.columns import Layout, find_layout, reorders, unmatched
 from brokers.feeds.files.dates import DAY, Stamps, looks_like_date, read_stamps
 from brokers.feeds.files.grid import MAX_ROWS, Grid, file_grids, frame_grid
 from brokers.feeds.files.numbers import decimal_mark, looks_like_number, plain, read_numbers, reads_two_ways
@@ -121,7 +121,12 @@ def _prices(
     until: dt.date | None,
     saved: float | None,
 ) -> Prices:
-    notes: list[str] = []
+    absent = unmatched(layout, settings)
+    notes = [
+        f"there is no column {name!r}, so the setting columns.{role} was not used."
+        for role, name in settings.columns.items()
+        if role in absent
+    ]
     body = _body(grid, layout)
     cut = _cut_short(body, layout, grid)
     stamps = _stamps(body, layout, cut, settings)
@@ -139,6 +144,11 @@ def _prices(
         raise _unfinished_line(body, layout, dates, step)
     _check_undated(body, due & ~dated, dated, layout, notes)
     keep = due & dated & ~late
+    for row in np.flatnonzero(~dated & np.logical_or.accumulate(keep[::-1])[::-1]).tolist():
+        if reorders(body.rows[row], layout, settings):
+            raise body.fault(
+                row, "new headings put the columns in another order", "Give every row the same columns."
+            )
     for row in np.flatnonzero(astray & keep)[:1].tolist():
         raise body.fault(
             row,
@@ -306,9 +316,10 @@ def _decimal_mark(body: _Body, roles: list[str], separator: str, settings: DataS
     if settings.decimal != "auto":
         return settings.decimal
     # Semicolons go with decimal commas, so only beside them is a point in doubt.
-    for role in PRICES:
+    for role in roles:
         for row, cell in enumerate(body.cells[role]):
-            if ("," in cell or (separator == ";" and "." in cell)) and reads_two_ways(cell):
+            doubted = ("," in cell and role != "volume") or (separator == ";" and "." in cell)
+            if doubted and reads_two_ways(cell):
                 raise body.fault(
                     row,
                     f"{role} {body.shown(role, row)} is ambiguous: its mark may be for decimals or thousands",

@@ -83,3 +83,9 @@ def test_gathering_neither_doubles_a_copy_nor_hides_a_fault(read):
         read(text + "2024-01-15 05:00,105,107,104,105,10\n", "crypto")
     with pytest.raises(InputError, match=r"line 7.*close nan"):
         read(text.replace(",107,104,106,", ",107,104,,"), "crypto")
+
+
+def test_gathering_does_not_drop_an_event_with_an_empty_bar(read):
+    text = bars(hours("2024-01-15", 24)).replace("volume", "volume,dividend")
+    with pytest.raises(InputError, match="line 26"):
+        read(text + "2024-01-15 00:30,,,,,,0.5\n", "crypto")

@@ -7,6 +7,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+import xlwt
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -130,6 +131,27 @@ def test_spreadsheet_day_numbers_and_two_digit_roc_years(read):
     ]
 
 
+@pytest.mark.parametrize("spelling", ["%y/%m/%d", "%d/%m/%y"])
+def test_a_western_year_under_chinese_headings_is_no_roc_year(read, spelling):
+    assert_clean(
+        read(table("日期,開盤,最高,最低,收盤,成交量", f"{{d:{spelling}}},{{o}},{{h}},{{l}},{{c}},{{v}}"))
+    )
+
+
+def test_a_year_of_the_sixties_is_not_in_the_future(read):
+    assert read("date,open,high,low,close\n12/31/68,1,1,1,1\n").date.tolist() == [dt.date(1968, 12, 31)]
+
+
+def test_dates_that_a_spreadsheet_half_converted_are_refused(read):
+    def dated(*days):
+        return "date,open,high,low,close\n" + "".join(f"{day},1,1,1,1\n" for day in days)
+
+    left_as_text = ("15/01/2024", "16/01/2024", "17/01/2024")
+    with pytest.raises(InputError, match=r"swapped.*2024-11-01 for 2024-01-11"):
+        read(dated("2024-11-01", "2024-12-01", *left_as_text))
+    assert len(read(dated("2024-01-11", "2024-01-12", *left_as_text))) == 5
+
+
 def test_day_and_month_are_never_guessed(read):
     text = "date,open,high,low,close\n01/02/2024,1,1,1,1\n01/03/2024,1,1,1,1\n"
     with pytest.raises(InputError, match=r"day and month.*01/02/2024.*date_order"):
@@ -144,6 +166,13 @@ def test_a_mark_that_could_be_decimals_or_thousands_is_never_guessed(read):
         read(text)
     assert read(text, decimal=",").close[0] == 1.234
     assert read(text, decimal=".").close[0] == 1234
+
+
+def test_a_volume_with_a_point_among_semicolons_is_not_guessed(read):
+    text = "date;open;high;low;close;volume\n2024-01-02;100;101;99;100;12.500\n"
+    with pytest.raises(InputError, match=r"'12\.500' is ambiguous"):
+        read(text)
+    assert read(text, decimal=",").volume[0] == 12_500
 
 
 @settings(max_examples=40)
@@ -161,6 +190,12 @@ def test_columns_can_be_named_or_numbered(read):
     assert_clean(
         read(text, columns={"open": "First", "high": "top", "low": 4, "close": 5, "volume": "traded"})
     )
+
+
+def test_a_named_column_that_is_absent_is_reported(read):
+    prices = read(table(), columns={"dividend": "Payot"})
+    assert_clean(prices)
+    assert "'Payot'" in prices.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -206,6 +241,27 @@ def test_a_workbook_is_read_from_its_one_sheet_of_prices(read):
     assert_clean(read(two, sheet="New"))
 
 
+def test_an_opendocument_workbook(read):
+    content = io.BytesIO()
+    frame().to_excel(content, engine="odf")
+    assert_clean(read(content.getvalue()))
+
+
+def test_an_old_excel_workbook(read):
+    book, content = xlwt.Workbook(), io.BytesIO()
+    sheet, as_date = book.add_sheet("Prices"), xlwt.easyxf(num_format_str="D-MMM-YY")
+    for place, heading in enumerate(HEAD.split(",")):
+        sheet.write(0, place, heading)
+    for row, (day, bar) in enumerate(zip(DAYS, BARS, strict=True), 1):
+        sheet.write(row, 0, day, as_date)
+        for place, value in enumerate(bar, 1):
+            sheet.write(row, place, value)
+    book.save(content)
+    assert_clean(read(content.getvalue()))
+    with pytest.raises(InputError, match="not a readable workbook"):
+        read(content.getvalue()[:1000])
+
+
 def test_parquet(read):
     assert_clean(read(frame().tz_localize("Asia/Taipei").to_parquet()))
 
@@ -242,6 +298,12 @@ def test_a_folder_stands_for_its_price_files(tmp_path):
     (tmp_path / "A.csv").touch()
     with pytest.raises(InputError, match="2 files for the symbol A"):
         sources(str(tmp_path))
+
+
+@pytest.mark.parametrize("name", ["~no such user.csv", "x" * 300, ""])
+def test_an_odd_name_is_only_a_missing_file(name):
+    with pytest.raises(InputError, match="There is no file"):
+        sources(name)
 
 
 def real(path, market="generic"):

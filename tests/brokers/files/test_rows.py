@@ -123,3 +123,37 @@ def test_events_that_yahoo_has_already_applied_are_not_applied_again(read):
     assert "already" in adjusted.notes[0]
     raw = read(f"{YFINANCE},Adj Close\n2024-01-15,50,50,50,50,9,0,0,49\n2024-01-16,49,49,49,49,9,1,2,49\n")
     assert (raw.dividend[1], raw.split[1]) == (1, 1)
+
+
+@pytest.mark.parametrize("first", [FIRST, FIRST.replace("2024-01-15", "15 Jan 2024")])
+def test_a_bar_on_the_line_of_the_headings_is_not_lost(read, first):
+    with pytest.raises(InputError, match=r"line 1: the headings and a bar"):
+        read(HEAD.strip() + first + SECOND + THIRD)
+
+
+def test_headings_may_be_numbers(read):
+    assert len(read(HEAD.replace("\n", ",5,10,20,60\n") + (FIRST + SECOND).replace("\n", ",,,,\n"))) == 2
+
+
+def test_joined_downloads_must_agree_on_their_columns(read):
+    other = "Date,Close,High,Low,Open,Volume\n"
+    with pytest.raises(InputError, match=r"line 3.*another order"):
+        read(HEAD + FIRST + other + SECOND)
+    assert len(read(None, until="2024-01-15")) == 1
+    with pytest.raises(InputError, match=r"line 3.*another order"):
+        read(HEAD + THIRD + other + SECOND + FIRST, until="2024-01-15")
+    assert len(read(HEAD + FIRST + HEAD.upper() + SECOND)) == 2
+
+
+def test_an_event_on_a_row_of_its_own_joins_that_days_bar(read):
+    text = HEAD.replace("\n", ",dividend,split\n") + FIRST + SECOND + THIRD
+    prices = read(text + "2024-01-16,,,,,,0.5,\n" * 2 + "2024-01-17,,,,,,,1.05\n")
+    assert (prices.dividend.tolist(), prices.split.tolist()) == ([0, 0.5, 0], [1, 1, 1.05])
+    with pytest.raises(InputError, match=r"2024-01-16.*dividend 0\.5 and 2"):
+        read(text + "2024-01-16,,,,,,0.5,\n2024-01-16,,,,,,2,\n")
+
+
+@pytest.mark.parametrize("heading", ["Dividend per share", "Div.", "現金股利"])
+def test_dividends_under_another_heading_are_paid(read, heading):
+    text = HEAD.replace("\n", f",{heading}\n") + FIRST + SECOND.replace("\n", ",0.5\n")
+    assert read(text).dividend.tolist() == [0, 0.5]
