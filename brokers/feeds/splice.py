@@ -14,6 +14,7 @@ from brokers.prices import COLUMNS
 PRICES = ["open", "high", "low", "close"]
 WAIT_FOR_PRICES = pd.Timedelta(days=5)
 REPLACEABLE = dt.timedelta(days=30)
+FURTHEST_MOVE = pd.Timedelta(days=14)  # An equal dividend stored this recently is the same one, redated.
 SMALLEST_RESCALING = 0.002
 NOTABLE_REVISION = 0.005
 
@@ -90,9 +91,13 @@ def append(series: Series, reply: Reply) -> Series:
         )
     late = _late_split(kept.loc[shared[0] : last], fresh.loc[shared[0] : last], ratio)
     owed = now["dividend"].sum() * ratio * late - before["dividend"].sum()
-    if owed > 1e-4 * kept["close"].iloc[-1]:
+    just_before = kept.loc[kept.index >= shared[0] - FURTHEST_MOVE, "dividend"].loc[: shared[0]].iloc[:-1]
+    if owed > 1e-4 * kept["close"].iloc[-1] and not np.isclose(just_before, owed, rtol=0.01, atol=0).any():
         new.loc[day, "dividend"] += owed
         booked.append(f"{reply.service} reported a dividend of {owed:.6g} late, so it is paid on this day.")
+    elif owed < 0 and len(moved := new.index[np.isclose(new["dividend"], -owed, rtol=0.01, atol=0)]):
+        new.loc[moved[0], "dividend"] = 0
+        booked.append(f"{reply.service} moved a dividend to {moved[0]:%F}. It was paid, and is not again.")
 
     if late != 1:
         # The checks would take a large split on a day without a jump for one already allowed for.

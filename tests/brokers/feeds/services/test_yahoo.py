@@ -164,6 +164,15 @@ def test_a_dividend_reported_late_is_paid_once_on_the_next_new_bar(yahoo, get):
     assert "late" in prices.notes[0]
 
 
+def test_a_dividend_that_is_moved_to_a_later_day_is_paid_once(yahoo, get):
+    yahoo.show([100, 100], dividends={"2024-03-05": 1})
+    get("yahoo:X", "2024-03-05 22:00")
+    yahoo.show([100] * 3 + [99] * 14, dividends={"2024-03-07": 1})
+    for day in yahoo.table.index[[2, 3, 4, 10, 11, 12, 13, 14, 16]]:
+        prices = get("yahoo:X", f"{day:%F} 22:00")
+    assert prices.dividend.sum() == 1
+
+
 @pytest.mark.parametrize("stored_days", [2, 4])
 def test_a_stock_dividend_reported_late_is_booked_once_on_the_next_new_bar(yahoo, get, stored_days):
     yahoo.show([105] + [100] * (stored_days - 1))
