@@ -45,7 +45,7 @@ def sweep(
     from bot.research.folder import REPORT, check_folder
     from bot.research.grid import parse_grid
     from bot.research.sweeping import run_sweep
-    from bot.terminal import print_json, say, working
+    from bot.terminal import print_json, working
 
     how: dict[str, Any] = {"budget": budget, "reselect": reselect, "jobs": jobs, "scheduler": scheduler}
     axes = parse_grid(grid or [])
@@ -56,11 +56,10 @@ def sweep(
     if as_json:
         print_json(result.to_plain())
     else:
-        _print(result, str(config))
-        say(f"The report is {settings.out / REPORT}.")
+        _print(result, str(settings.out / REPORT), str(config))
 
 
-def _print(result: "Sweep", config: str) -> None:
+def _print(result: "Sweep", report: str, config: str) -> None:
     import shlex
 
     from bot.report.wording import measure_rows
@@ -79,6 +78,7 @@ def _print(result: "Sweep", config: str) -> None:
     print_table(["", "Return", "Sharpe", "Worst drawdown"], words.best_rows(result))
     say(*words.evidence(result), "", *words.failure_lines(result), *result.notes)
     say(
+        f"The report is {report}.",
         f"Chosen on all the days: {words.named(result, result.choices[-1].variant)}. To paper trade it:",
         f"  swanwick paper open account.db --config {shlex.quote(config)}",
     )

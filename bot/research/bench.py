@@ -1,7 +1,7 @@
 """Prices loaded once, on which any variant of a run's settings can be traded."""
 
 import datetime as dt
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, cast
@@ -62,11 +62,13 @@ class Setup(NamedTuple):
     plan: Plan
     limits: Limits
     deciding: str
+    codes: Sequence[str]
 
     @property
     def key(self) -> str:
         """Its name in the trial log."""
-        return trial_log.trial_key(self.stage.circumstances, [s.recipe for s in self.plan.seats], self.limits)
+        recipes = [seat.recipe for seat in self.plan.seats]
+        return trial_log.trial_key(self.stage.circumstances, self.codes, recipes, self.limits)
 
 
 @dataclass(eq=False)
@@ -94,6 +96,11 @@ class Bench:
             {key for r in self._recipes(run) for p in r.parameter_names for key in (p, f"{r.name}.{p}")}
             for run in range(len(self.names))
         ]
+
+    @cached_property
+    def codes(self) -> list[list[str]]:
+        """For each run, what tells each symbol's strategy from others. A worker is sent these."""
+        return [trial_log.codes_of(self._recipes(run)) for run in range(len(self.names))]
 
     @cached_property
     def home(self) -> Stage:
@@ -125,21 +132,24 @@ class Bench:
         others = {key: value for key, value in variant.params.items() if key not in own}
         rules = {key: others.pop(key) for key in list(others) if key.partition(".")[0] in RULE_TABLES}
         stage, signals = self._stage(others), self._signals_of(variant)
-        if not any(row <= asked for (_, row), asked in zip(signals, self._asked_rows, strict=True)):
+        rows = zip(signals, self._asked_rows, self.universe.prices, strict=True)
+        if not any(row <= asked < len(prices) for (_, row), asked, prices in rows):
             raise InputError(
                 f"{self.names[variant.run]} has too little history by {self.start}. "
                 f"Start on {self.ready_on(variant)} or later."
             )
         frame = stage.job.benchmark
         seats = [
-            Seat(recipe, seat.context, max(seat.first_row, row))
-            for (recipe, row), seat in zip(signals, frame.seats, strict=True)
+            Seat(recipe, seat.context, max(asked, row))
+            for (recipe, row), seat, asked in zip(signals, frame.seats, self._asked_rows, strict=True)
         ]
         plan = Plan(self.names[variant.run], frame.universe, seats, frame.companion, frame.refit)
         if not rules:
-            return Setup(stage, plan, stage.job.limits, variant.name)
+            return Setup(stage, plan, stage.job.limits, variant.name, self.codes[variant.run])
+        # The weighting can put off a symbol's first decision.
         deciding = {key: value for key, value in variant.params.items() if key not in rules}
-        return Setup(stage, plan, self._limits(rules), Variant(variant.run, deciding).name)
+        name = f"{Variant(variant.run, deciding).name} {[seat.first_row for seat in seats]}"
+        return Setup(stage, plan, self._limits(rules), name, self.codes[variant.run])
 
     def intents(self, setup: Setup) -> NDArray[Any]:
         """Return a setup's decisions. The latest are kept, for the next set of risk rules."""
@@ -156,9 +166,9 @@ class Bench:
 
     @cached_property
     def _asked_rows(self) -> list[int]:
-        """Each symbol's row at the start, or -1 where it has ended by then."""
-        pairs = zip(self.universe.prices, self.home.job.benchmark.seats, strict=True)
-        return [seat.first_row if seat.first_row < len(prices) else -1 for prices, seat in pairs]
+        """Each symbol's first row on the tape."""
+        first = np.datetime64(self.home.job.benchmark.day_before + 1, "D")
+        return [int(np.searchsorted(prices.date, first)) for prices in self.universe.prices]
 
     def _signals_of(self, variant: Variant) -> list[tuple[Recipe, int]]:
         """Return each symbol's recipe, and the row at which its warm-up is met."""
@@ -211,6 +221,8 @@ def changed(settings: Settings, params: Mapping[str, Any]) -> Settings:
     """Return the settings with values that are no strategy's parameters."""
     given = {"slippage" if key == "market.slippage" else key: value for key, value in params.items()}
     options = {key: given.pop(key) for key in RUN_KEYS if key in given}
+    if "slippage" in options and "market.slippage" in settings.set:
+        given["market.slippage"] = options["slippage"]  # That would otherwise win over the grid.
     return settings.changed(options | {"set": given}) if params else settings
 
 

@@ -6,13 +6,15 @@ import uuid
 from contextlib import suppress
 from zipfile import BadZipFile
 
+import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
 from bot.research.bench import Bench
-from bot.research.parcel import PlugIn, portable, software
+from bot.research.parcel import software
 from bot.research.scoring import Score, sweep_folder
 from bot.research.trial_log import code_of
+from strategies.catalogue import Recipe
 
 SAVE_SECONDS = 1.0
 
@@ -23,9 +25,17 @@ def sweep_name(bench: Bench, begins: NDArray[np.intp]) -> str:
     parts = [
         [software(), bench.settings.model_dump(exclude={"out"}), bench.start, begins.tolist()],
         [(prices.fingerprint, prices.market) for prices in bench.universe.series],
-        [p if isinstance(p := portable(r), PlugIn) else (code_of(r), r.parameters) for r in recipes],
+        [(r.address, code_of(r), r.parameters, r.source or _typed_in(r)) for r in recipes],
     ]
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def _typed_in(recipe: Recipe) -> bytes:
+    """Return a notebook's class with the functions and values that it uses, which may have been edited."""
+    try:
+        return bytes(cloudpickle.dumps(recipe.kind))
+    except Exception:
+        return uuid.uuid4().bytes  # An edit would go unseen, so nothing is resumed.
 
 
 class Checkpoint:

@@ -12,7 +12,7 @@ from brokers import performance
 from brokers.errors import RunError
 from models.expected_range import ExpectedRange, expected_range
 from strategies import loop
-from strategies.walk import Plan
+from strategies.walk import Plan, Seat
 
 RECORD_DAYS = 500  # More would narrow the range a little, and make a learned strategy slow to open.
 FEWEST_RECORD_DAYS = 250
@@ -77,15 +77,17 @@ def _record(job: Job, plan: Plan) -> dict[str, Any]:
     days = np.unique(np.concatenate([prices.date for prices in past.prices]))[-RECORD_DAYS - 1 :]
     if len(days) > FEWEST_RECORD_DAYS:
         seats = [
-            replace(
-                seat, first_row=max(int(seat.new_signal().warmup) - 1, int(prices.date.searchsorted(days[0])))
-            )
+            replace(seat, first_row=max(_warmup(job, seat) - 1, int(prices.date.searchsorted(days[0]))))
             for seat, prices in zip(plan.seats, past.prices, strict=True)
         ]
         if any(len(p) - s.first_row > FEWEST_RECORD_DAYS for s, p in zip(seats, past.prices, strict=True)):
             earlier = Plan(f"{plan.name} before the start", past.prices, seats, past.companion, plan.refit)
             return _backtested(job, earlier)
     return {"reason": f"that takes a backtest of {FEWEST_RECORD_DAYS} days before the start, after warm-up"}
+
+
+def _warmup(job: Job, seat: Seat) -> int:
+    return max(int(seat.new_signal().warmup), job.settings.portfolio.warmup)
 
 
 def _backtested(job: Job, plan: Plan) -> dict[str, Any]:

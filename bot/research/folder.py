@@ -2,7 +2,7 @@
 
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -45,8 +45,13 @@ def write_sweep(sweep: "Sweep", folder: Path) -> Path:
     if joined := sweep.walk_forward:
         curve = pd.concat([joined.run.equity, joined.benchmark.equity], axis=1).reset_index()
     with writing_to(folder):
-        write_csv(sweep.trials, folder / TRIALS)
+        write_csv(sweep.trials.map(_cell), folder / TRIALS)
         write_csv(curve, folder / CURVE)
         page.write(sweep_page(sweep), folder / REPORT)
         (folder / CONFIG).write_text(chosen_config(sweep), encoding="utf-8")
     return folder / CONFIG
+
+
+def _cell(value: Any) -> Any:
+    """A parameter may be a list or a table, and a cell holds only a number or text."""
+    return str(value) if isinstance(value, list | dict) else value

@@ -10,7 +10,6 @@ from optuna.trial import TrialState, create_trial
 
 from bot.research.bench import Bench, Variant
 from bot.research.grid import Axis, Span, is_numeric
-from bot.research.scoring import Score
 from bot.research.search import Search, Trial, axes_of
 from bot.research.stretches import Stretches
 from strategies import progress
@@ -84,11 +83,13 @@ class Guide:
 
     def learn(self, trials: Sequence[Trial]) -> None:
         known = self._stretches.known_on([self._day])
-        for variant, result, _ in trials:
+        (date,) = self._stretches.dates([self._day])
+        for trial in trials:
+            variant = trial.variant
             self._seen.add(variant.name)
             value = -1.0  # Worse than any real daily Sharpe ratio, to steer away from what fails.
-            if isinstance(result, Score):
-                value = float(self._stretches.sums([result]).sharpes(known)[0, 0])
+            if trial.record and trial.fails_on >= date:
+                value = float(self._stretches.sums([trial.record]).sharpes(known)[0, 0])
             point = {"": variant.run} | {key: self._place(key, each) for key, each in variant.params.items()}
             space = {key: self._space[key] for key in point}
             self._study.add_trial(create_trial(params=point, distributions=space, value=value))

@@ -2,7 +2,6 @@
 
 import hashlib
 import importlib
-import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -16,8 +15,7 @@ from brokers.errors import RunError
 from brokers.folders import cache_folder
 from strategies.cache import code_digest, library_versions
 from strategies.catalogue import Recipe, from_source
-
-_added: set[str] = set()  # The folders that unpacking has put on this process's path.
+from strategies.neighbours import forget
 
 
 class PlugIn(NamedTuple):
@@ -39,7 +37,7 @@ def software() -> dict[str, str]:
 def pack(bench: Bench) -> bytes:
     runs, own = bench.lineup.runs, bench.lineup.own
     packed = [portable(recipe) for recipe in runs], {symbol: portable(r) for symbol, r in own.items()}
-    contents = cloudpickle.dumps((bench.settings, bench.universe, bench.start, *packed))
+    contents = cloudpickle.dumps((bench.settings, bench.universe, bench.start, bench.codes, *packed))
     return bytes(cloudpickle.dumps((software(), contents)))
 
 
@@ -50,14 +48,11 @@ def unpack(parcel: bytes) -> Bench:
             f"A worker has another version of {', '.join(differing)}, so its results could differ. "
             "Install the same versions on every machine."
         )
-    _forget_plug_ins()
-    settings, universe, start, runs, own = cloudpickle.loads(contents)
-    before = set(sys.path)
-    try:
-        lineup = Lineup(list(map(_restored, runs)), {symbol: _restored(r) for symbol, r in own.items()})
-    finally:
-        _added.update(set(sys.path) - before)
-    return Bench(settings, universe, lineup, start)
+    settings, universe, start, codes, runs, own = cloudpickle.loads(contents)
+    lineup = Lineup(list(map(_restored, runs)), {symbol: _restored(r) for symbol, r in own.items()})
+    bench = Bench(settings, universe, lineup, start)
+    bench.codes = codes
+    return bench
 
 
 def portable(recipe: Recipe) -> Recipe | PlugIn:
@@ -79,18 +74,9 @@ def _restored(packed: Recipe | PlugIn) -> Recipe:
         folder = cache_folder() / "plug-ins" / hashlib.sha256(repr(files).encode()).hexdigest()[:16]
         for place, text in files.items():
             _write(folder / place, text)
+    forget([folder / place for place in files])  # A worker outlives edits.
     importlib.invalidate_caches()
     return replace(from_source(path, packed.source, folder), name=packed.name, parameters=packed.parameters)
-
-
-def _forget_plug_ins() -> None:
-    """Drop the folders that earlier parcels put on the path, and their modules: a worker outlives edits."""
-    for name, module in list(sys.modules.items()):
-        homes = tuple(str(Path(folder) / name.partition(".")[0]) for folder in _added)
-        if homes and str(getattr(getattr(module, "__spec__", None), "origin", "")).startswith(homes):
-            del sys.modules[name]
-    sys.path[:] = [entry for entry in sys.path if entry not in _added]
-    _added.clear()
 
 
 def _holds(file: Path, text: bytes) -> bool:

@@ -1,19 +1,25 @@
 """One trial of a sweep, boiled down to the few numbers that choosing and judging need."""
 
 import shutil
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bot.research.bench import Bench, Variant
+from bot.research.bench import Bench, Setup, Variant
+from bot.research.workers import Failure
 from brokers import codes, performance
+from brokers.compiled import INTENT
 from brokers.folders import cache_folder
 from brokers.trading import Trading
 from models.sharpe_gap import Floats
 from strategies import fast
+from strategies.errors import SignalError
 from strategies.sharing import sharing
+from strategies.walk import walk
 
 
 class Score(NamedTuple):
@@ -27,6 +33,17 @@ class Score(NamedTuple):
     sums: Floats
 
 
+@dataclass(frozen=True, kw_only=True)
+class Breakdown(Failure):
+    """A trial whose signal failed on a day, with the score of an account that decided nothing from then on.
+
+    Nobody could have known of it earlier, so until that day it is a candidate like any other.
+    """
+
+    day: int
+    score: Score
+
+
 def sweep_folder(sweep: str) -> Path:
     """Return where this machine keeps an unfinished sweep's results and shared work."""
     return cache_folder() / "sweeps" / sweep
@@ -36,12 +53,17 @@ def clear_folder(sweep: str) -> None:
     shutil.rmtree(sweep_folder(sweep), ignore_errors=True)
 
 
-def score(sweep: str, begins: NDArray[np.intp], bench: Bench, variant: Variant) -> Score:
+def score(sweep: str, begins: NDArray[np.intp], bench: Bench, variant: Variant) -> Score | Breakdown:
     """Trade a variant. `begins` are the rows of daily returns at which the stretches begin."""
     setup = bench.setup(variant)
     with sharing(lambda: sweep_folder(sweep) / "shared"):
-        trading = bench.trade(setup)
-    return score_of(setup.key, trading, begins, bench.universe.days_per_year)
+        try:
+            return score_of(setup.key, bench.trade(setup), begins, bench.universe.days_per_year)
+        except SignalError as error:
+            intents, day = _until_failure(setup, error)
+            trading = setup.stage.broker(setup.limits).trade(intents)
+            partial = score_of(setup.key, trading, begins, bench.universe.days_per_year)
+            return Breakdown(str(error), day=day, score=partial)
 
 
 def score_of(key: str, trading: Trading, begins: NDArray[np.intp], days_per_year: int) -> Score:
@@ -57,8 +79,27 @@ def score_of(key: str, trading: Trading, begins: NDArray[np.intp], days_per_year
     )
 
 
-def intents_of(sweep: str, bench: Bench, variant: Variant) -> NDArray[Any]:
+def intents_of(sweep: str, broken: Collection[str], bench: Bench, variant: Variant) -> NDArray[Any]:
     """Return a chosen variant's decisions. A leak would have helped it win, so it gets the larger check."""
     setup = bench.setup(variant)
     with sharing(lambda: sweep_folder(sweep) / "shared"):
-        return fast.intents(setup.plan, setup.stage.tape)
+        try:
+            return fast.intents(setup.plan, setup.stage.tape)
+        except SignalError as error:
+            if variant.name not in broken:
+                raise
+            return _until_failure(setup, error)[0]
+
+
+def _until_failure(setup: Setup, error: SignalError) -> tuple[NDArray[Any], int]:
+    """Return the decisions made before a signal failed, with `hold` after them, and the day that it did."""
+    tape = setup.stage.tape
+    intents, done = np.zeros(len(tape.bars), INTENT), 0
+    try:
+        for advice in walk(setup.plan, tape, setup.plan.new_signals()):
+            if advice:
+                intents[done] = advice.decision[:4]
+            done += 1
+    except SignalError:
+        return intents, int(tape.bars["day"][done])
+    raise error  # The fault is in the whole-array form, and belongs to no day.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from bot.research.bench import RULE_TABLES, Bench, Variant
 from bot.research.checkpoint import Checkpoint
 from bot.research.grid import MOST_TRIALS, Axis, extremes, size
-from bot.research.scoring import Score, score
+from bot.research.scoring import Breakdown, Score, score
 from bot.research.stretches import Stretches
 from bot.research.workers import Failure, Workers
 from brokers.errors import InputError
@@ -25,6 +25,16 @@ class Trial(NamedTuple):
     variant: Variant
     result: Score | Failure
     known_from: int = 0
+
+    @property
+    def record(self) -> Score | None:
+        """Its score, which for a trial that broke down is good only before `fails_on`."""
+        result = self.result.score if isinstance(self.result, Breakdown) else self.result
+        return result if isinstance(result, Score) else None
+
+    @property
+    def fails_on(self) -> float:
+        return self.result.day if isinstance(self.result, Breakdown) else math.inf
 
 
 def axes_of(bench: Bench, axes: Mapping[str, Axis], run: int) -> dict[str, Axis]:
@@ -50,8 +60,8 @@ def whole_grid(bench: Bench, axes: Mapping[str, Axis], budget: int | None) -> li
 
 
 def corners(bench: Bench, axes: Mapping[str, Axis]) -> list[Variant]:
-    """Return the variants at the edges of the parameters' ranges."""
-    own = set().union(*bench.parameter_keys)
+    """Return the variants at the edges of the ranges that a warm-up depends on."""
+    own = {"portfolio.weights"}.union(*bench.parameter_keys)
     edges = {key: extremes(axis) for key, axis in axes.items() if key in own}
     downwards = {key: values[::-1] for key, values in edges.items()}
     return [each for grid in (edges, downwards) for each in _variants(bench, grid, MOST_CORNERS)]

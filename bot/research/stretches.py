@@ -55,6 +55,10 @@ class Stretches:
     def in_blocks(self, scores: Sequence[Score]) -> Sums:
         return self.sums(scores).merged(np.searchsorted(self.begins, self.blocks))
 
+    def dates(self, rows: Sequence[int]) -> list[int]:
+        """Return the day of each row. The row after the last stands for the day after the data."""
+        return [int(day) for day in np.append(self.days, self.days[-1] + 1)[list(rows)]]
+
     def known_on(self, rows: Sequence[int] | NDArray[np.intp]) -> NDArray[np.float64]:
         """Mark, for each day, the stretches that had ended before it."""
         return np.array(self.begins < np.asarray(rows)[:, None] - 1, dtype=float)

@@ -24,7 +24,7 @@ from bot.research.search import Search, Trial, begin_together, corners, whole_gr
 from bot.research.stretches import FIRST_RECORD, Reselect, Stretches
 from bot.research.trial_log import Tried
 from bot.research.verdict import FEWEST_DAYS, FEWEST_TRADES, LEVEL, Finding, Verdict, judge
-from bot.research.walk_forward import Choice, WalkForward, choose, is_given, join, plain_run
+from bot.research.walk_forward import Choice, WalkForward, broken_down, choose, is_given, join, plain_run
 from bot.research.workers import Failure, Workers
 from bot.results import Run
 from bot.settings import Settings
@@ -95,11 +95,11 @@ class Sweep:
 
     @cached_property
     def verdict(self) -> Verdict | None:
-        """The verdict on the walk-forward. It is one try, beside all those made outside this sweep."""
+        """The verdict on the walk-forward. Its rivals are other walk-forwards, and trials outside it."""
         if not (joined := self.walk_forward):
             return None
         others = self.tried.count - len({score.key for _, score in self.scored})
-        return judge(joined.run, joined.benchmark, joined.plan, others + 1)
+        return judge(joined.run, joined.benchmark, joined.plan, others + self.tried.walk_forwards)
 
     @cached_property
     def deflated_sharpe(self) -> float:
@@ -146,6 +146,11 @@ class Sweep:
             notes.append(
                 f"Nobody gets to choose {' or '.join(given)}, so settings are chosen by their mean over the "
                 "values tried, and then traded with the run's own."
+            )
+        if broken_down(self.bench, self.results) & {choice.variant.name for choice in self.choices[:-1]}:
+            notes.append(
+                "The walk-forward chose a trial that failed later. Where it was still following that trial, "
+                "it kept its holdings until the next choice."
             )
         if len(self.choices) < 2:
             notes.append(
@@ -246,7 +251,8 @@ def run_sweep(
         workers.everywhere(clear_folder, name)
 
     sharpes = {trial.result.key: trial.result.sharpe for trial in results if isinstance(trial.result, Score)}
-    tried = trial_log.record(bench.home.job, sharpes)
+    walk_forward = trial_log.walk_forward_key(sharpes, reselect) if len(choices) > 1 else None
+    tried = trial_log.record(bench.home.job, sharpes, walk_forward)
     return Sweep(
         bench, request.traded, request.companion, stretches, results, choices, intents, tried, search.resumed
     )
@@ -285,9 +291,8 @@ def _revisit(
     best = max(scored, key=lambda pair: -math.inf if math.isnan(pair[1].sharpe) else pair[1].sharpe)[0]
     wanted = {variant.name: variant for variant in (best, *(choice.variant for choice in choices[:-1]))}
     intents = {}
-    for key, result in zip(
-        wanted, workers.all(partial(intents_of, name), list(wanted.values()), "walk-forward"), strict=True
-    ):
+    work = partial(intents_of, name, broken_down(workers.bench, results))
+    for key, result in zip(wanted, workers.all(work, list(wanted.values()), "walk-forward"), strict=True):
         if isinstance(result, Failure):
             raise result.as_error(f"The chosen trial {wanted[key].params} failed when it was run again:")
         intents[key] = result
@@ -301,7 +306,11 @@ def _finite(value: float) -> float | None:
 def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
-    return value if value is None or isinstance(value, int | float | str) else str(value)
+    if isinstance(value, Mapping):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, float):
+        return _finite(value)
+    return value if value is None or isinstance(value, int | str) else str(value)
 
 
 def _date(day: Any) -> str:

@@ -4,12 +4,13 @@ import hashlib
 import json
 import math
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import cast
+from types import CodeType
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from strategies.catalogue import BUILT_IN, Recipe
 FORMAT = 1
 APPLICATION = 0x5377544C  # "SwTL"
 FEWEST_MONTHS = 4  # Nothing can be concluded from less, so there is nothing to guard.
+WALK_FORWARD = "walk-forward "  # Begins the keys of these, which share the table of trials.
 PATIENCE = 10.0  # Seconds to wait for another run's write.
 
 _TABLES = (
@@ -31,7 +33,7 @@ _TABLES = (
     " WITHOUT ROWID",
 )
 _ON_THE_SAME_DATA = """
-    SELECT max(sharpe) FROM trials WHERE sample IN (
+    SELECT trial, max(sharpe) FROM trials WHERE sample IN (
         SELECT sample FROM months JOIN samples ON sample = id
         WHERE mark IN (SELECT value FROM json_each(:marks))
         GROUP BY sample HAVING 2 * count(*) >= min(samples.months, :count)
@@ -41,9 +43,13 @@ _ON_THE_SAME_DATA = """
 
 @dataclass(frozen=True)
 class Tried:
-    """The Sharpe ratio of each distinct trial on some data, and why the log failed, if it did."""
+    """The Sharpe ratio of each distinct trial on some data, and why the log failed, if it did.
+
+    Walk-forwards are counted apart, since trying another grid or `--reselect` may need no new trial.
+    """
 
     sharpes: Sequence[float]
+    walk_forwards: int = 0
     problem: str = ""
 
     @property
@@ -67,15 +73,32 @@ def circumstances(job: Job) -> str:
     return _digest(repr(parts))
 
 
-def trial_key(circumstances: str, recipes: Sequence[Recipe], limits: Limits) -> str:
-    """Return a name that is the same whenever the same trial is repeated, by hand or in a sweep."""
-    signals = [(code_of(recipe), recipe.parameters) for recipe in recipes]
+def trial_key(circumstances: str, codes: Sequence[str], recipes: Sequence[Recipe], limits: Limits) -> str:
+    """Return a name that is the same whenever the same trial is repeated, by hand or in a sweep.
+
+    `codes` comes from `codes_of`, in the process that read the strategies' files.
+    """
+    signals = [(code, recipe.parameters) for code, recipe in zip(codes, recipes, strict=True)]
     return _digest(f"{circumstances}{signals}{_rules(limits)}")
+
+
+def walk_forward_key(trials: Iterable[str], reselect: str) -> str:
+    return WALK_FORWARD + _digest(reselect + "".join(sorted(trials)))
+
+
+def codes_of(recipes: Sequence[Recipe]) -> list[str]:
+    """Return `code_of` each symbol's recipe, reading the files of each strategy once."""
+    codes = {kind: code_of(recipe) for kind, recipe in {each.kind: each for each in recipes}.items()}
+    return [codes[recipe.kind] for recipe in recipes]
 
 
 def code_of(recipe: Recipe) -> str:
     """Return what tells a strategy from others. An upgrade does not make a built-in one new."""
-    return recipe.address if recipe.address in BUILT_IN else _code(cast(type, recipe.kind))
+    if recipe.address in BUILT_IN:
+        return recipe.address
+    # A class typed into a notebook has no file, so only its own body shows that it was edited.
+    text = recipe.source or repr([_body(each) for each in vars(recipe.kind).values()])
+    return _digest(repr([recipe.kind.__name__, text, [file.read_bytes() for file in recipe.neighbours]]))
 
 
 def month_marks(universe: Sequence[Prices], after: int) -> list[int]:
@@ -94,14 +117,15 @@ def month_marks(universe: Sequence[Prices], after: int) -> list[int]:
     return sorted(marks)
 
 
-def record(job: Job, sharpes: Mapping[str, float]) -> Tried:
+def record(job: Job, sharpes: Mapping[str, float], walk_forward: str | None = None) -> Tried:
     """Add trials, and return all those on the same data: any that share half the months of the shorter.
 
     A log that cannot be used is left as it is, and only these trials are counted.
     """
     marks, file = month_marks(job.universe.prices, job.benchmark.day_before), log_file()
+    new = {**sharpes, walk_forward: math.nan} if walk_forward else sharpes
     if len({mark >> 31 for mark in marks}) < FEWEST_MONTHS:
-        return Tried(list(sharpes.values()))
+        return _tried(new)
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(file, timeout=PATIENCE, isolation_level=None)) as log:
@@ -109,18 +133,23 @@ def record(job: Job, sharpes: Mapping[str, float]) -> Tried:
             _prepare(log)
             sample = _sample(log, marks)
             log.executemany(
-                "INSERT OR IGNORE INTO trials VALUES (?, ?, ?)", [(sample, *row) for row in sharpes.items()]
+                "INSERT OR IGNORE INTO trials VALUES (?, ?, ?)", [(sample, *row) for row in new.items()]
             )
             found = log.execute(_ON_THE_SAME_DATA, {"marks": json.dumps(marks), "count": len(marks)})
-            known = [math.nan if sharpe is None else sharpe for (sharpe,) in found]
+            known = {key: math.nan if sharpe is None else sharpe for key, sharpe in found}
             log.execute("COMMIT")
-        return Tried(known)
+        return _tried(known)
     except (OSError, sqlite3.Error) as error:
         problem = (
             f"Earlier trials on this data are not counted, as {file} cannot be used: {error}. "
             "Make it writable, or move it aside to start a new count."
         )
-        return Tried(list(sharpes.values()), problem)
+        return _tried(new, problem)
+
+
+def _tried(entries: Mapping[str, float], problem: str = "") -> Tried:
+    sharpes = [sharpe for key, sharpe in entries.items() if not key.startswith(WALK_FORWARD)]
+    return Tried(sharpes, len(entries) - len(sharpes), problem)
 
 
 def _prepare(log: sqlite3.Connection) -> None:
@@ -153,12 +182,14 @@ def _rules(limits: Limits) -> str:
     return repr({name: float(value) for name, value in asdict(limits).items() if value != usual[name]})
 
 
-@lru_cache(maxsize=64)
-def _code(kind: type) -> str:
-    # A class typed into a notebook has no file, so only its methods show that it was edited.
-    methods = [each.__code__ for each in vars(kind).values() if hasattr(each, "__code__")]
-    steps = [(m.co_code, m.co_names, [c for c in m.co_consts if isinstance(c, int | float)]) for m in methods]
-    return _digest(kind.__name__ + (Recipe("", "", kind).source or repr(steps)))
+def _body(member: Any) -> Any:
+    """Return the steps and constants of a class's member, without what changes between processes."""
+    member = getattr(member, "__code__", member)
+    if isinstance(member, CodeType):
+        return member.co_code, member.co_names, _body(member.co_consts)
+    if isinstance(member, tuple | list):
+        return [_body(each) for each in member]
+    return member if isinstance(member, int | float | str) else None
 
 
 def _digest(text: str) -> str:

@@ -83,7 +83,6 @@ def sharpe_of(trading: Trading, days_per_year: int) -> float:
 def trials_of(job: Job, runs: Sequence[Run]) -> dict[str, float]:
     """Return each run's Sharpe ratio under its name in the trial log."""
     shared = trial_log.circumstances(job)
-    keys = [
-        trial_log.trial_key(shared, [seat.recipe for seat in plan.seats], job.limits) for plan in job.plans
-    ]
+    lineups = [[seat.recipe for seat in plan.seats] for plan in job.plans]
+    keys = [trial_log.trial_key(shared, trial_log.codes_of(each), each, job.limits) for each in lineups]
     return {key: sharpe_of(run.trading, run.days_per_year) for key, run in zip(keys, runs, strict=True)}

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bot.research.bench import Bench, Variant
-from bot.research.scoring import Score
+from bot.research.scoring import Breakdown
 from bot.research.search import Trial
 from bot.research.stretches import Stretches
 from bot.results import Run
@@ -50,31 +50,44 @@ def is_given(bench: Bench, key: str) -> bool:
     return not own and (key in ("slippage", "cash", "seed") or key.startswith("market."))
 
 
+def as_traded(bench: Bench, variants: Sequence[Variant]) -> Sequence[Variant]:
+    """Return variants without their given conditions, so that they trade under the run's own."""
+    given = {key for key in {key for variant in variants for key in variant.params} if is_given(bench, key)}
+    if not given:
+        return variants
+    return [Variant(run, {k: v for k, v in params.items() if k not in given}) for run, params in variants]
+
+
+def broken_down(bench: Bench, trials: Sequence[Trial]) -> set[str]:
+    """Return the names under which trials that failed on some day may have been chosen before it."""
+    variants = [trial.variant for trial in trials if isinstance(trial.result, Breakdown)]
+    return {variant.name for variant in as_traded(bench, variants)}
+
+
 def choose(bench: Bench, trials: Sequence[Trial], stretches: Stretches) -> list[Choice]:
     """Return the best variant so far for each day of choosing, and last for the day after the data.
 
-    Trials that differ only in given conditions count as one, by their mean.
+    Trials that differ only in given conditions count as one, by their mean. One that fails is left out only
+    from then on: leaving it out before would spare the account a loss that nobody had seen coming.
     """
-    scored = [(trial, trial.result) for trial in trials if isinstance(trial.result, Score)]
-    given = {key for key in {key for trial in trials for key in trial.variant.params} if is_given(bench, key)}
-    variants = [trial.variant for trial, _ in scored]
-    if given:
-        variants = [Variant(run, {k: v for k, v in ps.items() if k not in given}) for run, ps in variants]
+    scored = [(trial, record) for trial in trials if (record := trial.record)]
+    variants = as_traded(bench, [trial.variant for trial, _ in scored])
     firsts: dict[str, int] = {}
     groups = np.array([firsts.setdefault(variant.name, place) for place, variant in enumerate(variants)])
     known_from = np.array([trial.known_from for trial, _ in scored])
+    fails_on = np.array([trial.fails_on for trial, _ in scored])
 
     rows = [*stretches.choices.tolist(), len(stretches.days)]
-    days = np.append(stretches.days, stretches.days[-1] + 1)
     sharpes = stretches.sums([result for _, result in scored]).sharpes(stretches.known_on(rows))
     choices = []
-    for row, past in zip(rows, sharpes * np.sqrt(bench.universe.days_per_year), strict=True):
-        if (known := known_from <= row).any():
+    annual = np.sqrt(bench.universe.days_per_year)
+    for row, day, past in zip(rows, stretches.dates(rows), sharpes * annual, strict=True):
+        if (known := (known_from <= row) & (fails_on >= day)).any():
             counts = np.bincount(groups[known])
             means = np.where(counts, np.bincount(groups[known], past[known]) / np.maximum(counts, 1), -np.inf)
             # Rounded, so that a tie goes to the first listed, however the days were summed.
             best = int(means.round(9).argmax())
-            choices.append(Choice(int(days[row]), variants[best], float(means[best])))
+            choices.append(Choice(day, variants[best], float(means[best])))
     return choices
 
 

@@ -23,6 +23,13 @@ def test_the_range_is_that_of_the_backtest_which_ends_before_the_account_begins(
     assert vars(found.expected) == pytest.approx(vars(expected_range(returns, 39)), abs=1e-6)
 
 
+def test_that_backtest_waits_for_the_volatility_that_its_weights_need():
+    weights = {"portfolio": {"weights": "inverse-volatility"}}
+    returns = backtest(PRICES[:300], "buy-and-hold", **weights).runs[0].equity.pct_change().dropna()
+    expected = expected_range(returns.to_numpy(), 39)
+    assert vars(account(**weights).expected) == pytest.approx(vars(expected), abs=1e-6)
+
+
 def test_a_slump_is_outside_the_range_in_words_and_in_the_json():
     slump = PRICES.copy()
     slump.iloc[300:, :4] = slump.iloc[300:, :4].mul(0.99 ** np.arange(40), axis=0)

@@ -79,6 +79,28 @@ def test_all_trials_wait_for_the_volatility_that_one_of_them_weighs_by():
     assert swept.best.equity.index[0] == PRICES.index[20]
 
 
+@pytest.mark.parametrize("own", ["equal", "inverse-volatility"])
+def test_a_late_listing_joins_each_trial_when_its_own_weighting_allows(own):
+    data = {"A": PRICES[:120], "B": random_walk(80, 1, start="2020-02-20", volatility=0.03)}
+    weightings, start = ["equal", "inverse-volatility"], PRICES.index[20].date()
+    swept = sweep(data, "buy-and-hold", grid={"portfolio.weights": weightings}, portfolio={"weights": own})
+    for weights, total in zip(weightings, swept.trials["total_return"], strict=True):
+        alone = backtest(data, "buy-and-hold", portfolio={"weights": weights}, start=start)
+        assert total == alone.runs[0].measures["total_return"]
+
+
+def test_a_budget_waits_for_the_volatility_too():
+    grid = {"portfolio.weights": ["equal", "inverse-volatility"], "risk.cooldown": [0, 1]}
+    assert not sweep(PRICES[:60], "buy-and-hold", grid=grid, budget=3).failures
+
+
+@pytest.mark.parametrize("key", ["slippage", "market.slippage"])
+def test_the_grid_wins_over_a_slippage_that_was_set(key):
+    prices = bars(100, 100, 100).assign(high=110, low=90)
+    swept = sweep(prices, "buy-and-hold", grid={key: [0, 0.02]}, set={"market.slippage": 0.01})
+    assert swept.trials["total_return"].diff()[1] == pytest.approx(1 / 1.02 - 1, rel=0.01)
+
+
 def test_several_strategies_each_take_the_keys_that_they_have():
     result = sweep(PRICES, ["ma-cross", "macd"], grid={"fast": [5, 8], "signal": [4, 9]}).to_plain()
     assert [(t["strategy"], len(t["params"])) for t in result["trials"]] == [("ma-cross", 1)] * 2 + [
@@ -244,6 +266,38 @@ def test_another_future_changes_no_earlier_choice_or_equity(budget):
     assert first.walk_forward.run.equity[:"2021-09-30"].equals(second.walk_forward.run.equity[:"2021-09-30"])
 
 
+class Brittle(Signal):
+    """Holds from the first day if it is bold, and then fails at any close under 190."""
+
+    bold: bool = True
+    spare: int = 0
+
+    def decide(self, bars):
+        if self.bold and bars.close[-1] < 190:
+            raise ValueError("too low")
+        return Decision.buy() if self.bold else Decision.sell()
+
+
+@pytest.mark.parametrize(
+    ("more", "budget"), [({}, None), ({"seed": [0, 1]}, None), ({"spare": range(9)}, 14)]
+)
+def test_a_trial_that_fails_later_is_chosen_until_then_and_its_loss_is_taken(more, budget):
+    closes = 200 + 0.1 * np.arange(560) + np.arange(560) % 2
+    calm, crash = (
+        sweep(bars(*each, start="2020-01-01"), Brittle, grid={"bold": [False, True], **more}, budget=budget)
+        for each in (closes, np.where(np.arange(560) < 400, closes, closes * 0.7))
+    )
+    assert crash.choices[:2] == calm.choices[:2]
+    assert [choice.variant.params["bold"] for choice in crash.choices] == [True, True, False, False]
+    equity = crash.walk_forward.run.equity
+    assert equity[:"2021-07-13"].equals(calm.walk_forward.run.equity[:"2021-07-13"])
+    assert equity["2021-07-14"] / equity["2021-07-13"] == pytest.approx(0.7, abs=0.01)
+    assert list(crash.walk_forward.run.fills["side"]) == ["buy", "sell"]
+    assert list(crash.trials["sharpe"].isna() & crash.trials["error"].notna()) == list(crash.trials["bold"])
+    assert "chose a trial that failed later" in crash.notes[-1]
+    crash.save("out")
+
+
 def test_sweeping_a_cost_cannot_make_the_walk_forward_cheaper():
     swept = sweep(PRICES, "ma-cross", grid={"fast": [3], "slippage": [0, 0.001]}, slippage=0.002)
     plain = sweep(PRICES, "ma-cross", grid={"fast": [3]}, slippage=0.002)
@@ -284,6 +338,28 @@ def test_the_chosen_config_repeats_the_chosen_trial_from_any_folder(tmp_path, mo
     (run,) = swanwick("backtest", "--config", "chosen.toml", "--json").json["runs"]
     assert result["chosen"]["params"] == result["best"]["params"]
     assert run["total_return"] == result["best"]["total_return"]
+
+
+def test_the_chosen_config_serves_a_plug_in_that_is_named_after_its_parameter(tmp_path, monkeypatch):
+    (tmp_path / "share.py").write_text(
+        "from strategies import Decision, Signal\n"
+        "class Share(Signal):\n    share: float = 1\n"
+        "    def decide(self, bars):\n        return Decision.target(self.share)\n"
+    )
+    costs = "--slippage", "0", "--set", "market.slippage=0.002"
+    result = swanwick(
+        "sweep", "X.csv", "--strategy", "share.py", "--grid", "share=0.4", *costs, "--json"
+    ).json
+    monkeypatch.chdir(tmp_path / "out")
+    (run,) = swanwick("backtest", "--config", "chosen.toml", "--json").json["runs"]
+    assert run["total_return"] == result["trials"][0]["total_return"]
+    assert swanwick("paper", "open", "a.db", "--config", "chosen.toml").status == 0
+
+
+def test_lists_and_tables_as_values_reach_the_json_and_the_files():
+    result = swanwick("sweep", *MA, "--grid", "fast=5,[1,2],{a=nan}", "--json").json
+    assert [trial["params"]["fast"] for trial in result["trials"]] == [5, [1, 2], {"a": None}]
+    assert list(pd.read_csv("out/trials.csv")["fast"]) == ["5", "[1, 2]", "{'a': None}"]
 
 
 def test_a_file_of_the_users_own_is_not_overwritten(tmp_path):

@@ -67,6 +67,42 @@ def test_editing_a_plug_in_makes_a_new_trial(tmp_path):
     assert counts == [1, 1, 2]
 
 
+def test_editing_a_module_that_a_plug_in_imports_makes_a_new_trial(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from strategies import Decision, Signal\nfrom counted_helper import SHARE\n"
+        "class Mine(Signal):\n    def decide(self, bars):\n        return Decision.target(SHARE)\n"
+    )
+    counts = []
+    for share in (0.5, 0.5, 0.25):
+        (tmp_path / "counted_helper.py").write_text(f"SHARE = {share}\n")
+        counts.append(backtest(PRICES, "mine.py", engine="fast").tried.count)
+    assert counts == [1, 1, 2]
+    assert sweep(PRICES, "mine.py", grid={"seed": [0]}).tried.count == 2
+
+
+def test_editing_a_class_in_a_notebook_makes_a_new_trial():
+    counts = []
+    for share, column in ((0.5, "open"), (0.5, "open"), (0.25, "open"), (0.25, "high")):
+        cell = {"__name__": "a notebook"}
+        exec(
+            f"from strategies import Decision, Signal\nclass Mine(Signal):\n    _share = {share}\n"
+            "    def decide(self, bars):\n"
+            f"        return Decision.target(self._share * (getattr(bars, '{column}')[-1] > 100))\n",
+            cell,
+        )
+        counts.append(backtest(PRICES, cell["Mine"], engine="fast").tried.count)
+    assert counts == [1, 1, 2, 3]
+
+
+def test_another_walk_forward_counts_though_it_drops_no_earlier_trial():
+    def counted(fasts, reselect):
+        return sweep(random_walk(400), "macd", grid={"fast": fasts}, reselect=reselect).verdict.trials
+
+    tries = [([3, 4], "yearly"), ([4, 3], "yearly"), ([3, 4], "monthly"), ([3, 4, 5], "monthly")]
+    assert [counted(*each) for each in tries] == [1, 1, 2, 3]
+    assert backtest(random_walk(400), "macd", parameters={"fast": 3}, engine="fast").tried.count == 3
+
+
 def test_runs_at_the_same_moment_lose_no_trial():
     job = backtest(PRICES, "macd", engine="fast").job
     trial_log.log_file().unlink()

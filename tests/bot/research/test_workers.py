@@ -16,6 +16,7 @@ import pytest
 
 from bot import RunError, sweep
 from bot.research import parcel, workers
+from bot.research.bench import Variant
 from brokers.folders import cache_folder
 from tests.scenarios import random_walk, swanwick
 
@@ -110,6 +111,32 @@ def test_an_edit_starts_an_interrupted_sweep_afresh(run, edited):
     file = next(Path("mine").glob(edited))
     file.write_text(file.read_text() + "# Edited.\n")
     assert run(jobs=1).resumed == 0
+
+
+@pytest.mark.parametrize(("share", "resumed"), [(1, 1), (0.5, 0)])
+def test_a_notebooks_sweep_resumes_unless_a_function_that_it_calls_was_edited(share, resumed):
+    cell = {"__name__": "a notebook"}
+    exec(
+        "import os\nfrom strategies import Decision, Signal\ndef share(): return 1\n"
+        "class Mine(Signal):\n    n: int = 0\n    def decide(self, bars):\n"
+        "        if self.n and os.path.exists('stop'): raise KeyboardInterrupt\n"
+        "        return Decision.target(share())\n",
+        cell,
+    )
+    Path("stop").touch()
+    with pytest.raises(KeyboardInterrupt):
+        sweep(PRICES, cell["Mine"], grid={"n": [0, 1]}, jobs=1)
+    Path("stop").unlink()
+    if share != 1:
+        exec(f"def share(): return {share}", cell)
+    assert sweep(PRICES, cell["Mine"], grid={"n": [0, 1]}, jobs=1).resumed == resumed
+
+
+def test_a_worker_that_outlives_an_edit_runs_the_new_module(run):
+    bench = run(jobs=1).bench
+    next(Path("mine").glob("beside_*.py")).write_text("def rose(c, margin):\n    return False\n")
+    there = parcel.unpack(parcel.pack(bench))
+    assert not len(there.trade(there.setup(Variant(0, {}))).journal)
 
 
 def test_processes_train_once_match_one_process_and_outlive_a_crash(run, monkeypatch, capfd):
