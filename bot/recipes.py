@@ -61,10 +61,10 @@ def _flattened(
     names = [recipe.name for recipe in recipes]
     flat = {}
     for key, value in parameters.items():
-        if not isinstance(value, Mapping) or any(key in recipe.parameter_names for recipe in recipes):
-            flat[key] = value
-        elif key in names:
+        if isinstance(value, Mapping) and key in names:
             flat |= {f"{key}.{name}": each for name, each in value.items()}
+        elif not isinstance(value, Mapping) or any(key in recipe.parameter_names for recipe in recipes):
+            flat[key] = value
         elif get_close_matches(key, names) and key not in available(
             [Path(f) for f in settings.strategy_folders]
         ):

@@ -8,6 +8,7 @@ from pathlib import Path
 OWN_PACKAGES = ("bot", "brokers", "models", "strategies")
 
 _folders: set[str] = set()  # Those that plug-ins have been loaded from.
+_texts: dict[Path, bytes] = {}  # What each neighbour held then.
 
 
 def imported_files(folder: Path, source: str | bytes) -> list[Path]:
@@ -42,10 +43,12 @@ def make_importable(folder: Path, source: str) -> None:
 
     Its folder goes behind everything installed, so that it hides nothing, but before other plug-ins'.
     """
+    files = {file: file.read_bytes() for file in imported_files(folder, source)}
+    if any(_texts.get(file, text) != text for file, text in files.items()):
+        forget(files)  # A notebook outlives edits.
+    _texts.update(files)
     others = _folders - {str(folder)}
-    for name in {
-        file.relative_to(folder).parts[0].removesuffix(".py") for file in imported_files(folder, source)
-    }:
+    for name in {file.relative_to(folder).parts[0].removesuffix(".py") for file in files}:
         for other in map(Path, others):
             forget([other / f"{name}.py", *(other / name).rglob("*.py")])
     if str(folder) in _folders or str(folder) not in sys.path:

@@ -1,6 +1,5 @@
 """A sweep's chosen settings, as a config that works from any folder."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -46,7 +45,7 @@ def chosen_config(sweep: "Sweep") -> str:
         values["symbols"][symbol]["strategy"] = recipe.address
     if settings.strategy_folders:
         values["strategy_folders"] = [str(Path(folder).absolute()) for folder in settings.strategy_folders]
-    values["parameters"] = _tables(list(recipes.values()))
+    values["parameters"] = {recipe.name: _parameters(recipe) for recipe in recipes.values()}
 
     costs = {key.removeprefix("market."): v for key, v in settings.set.items() if key.startswith("market.")}
     if "slippage" in costs:
@@ -55,17 +54,6 @@ def chosen_config(sweep: "Sweep") -> str:
         values.setdefault("markets", {}).setdefault(name, {}).update(costs)
     heading = f"{MARK} on all of its days, where results are in-sample. Expect the walk-forward's instead."
     return "\n".join([heading, *missing, "", tomli_w.dumps(values)])
-
-
-def _tables(recipes: Sequence[Recipe]) -> dict[str, Any]:
-    """Return a table for each strategy, or NAME.KEY where its name would be taken for a parameter's."""
-    taken = {name for recipe in recipes for name in recipe.parameters}
-    tables: dict[str, Any] = {}
-    for recipe in recipes:
-        values = _parameters(recipe)
-        flat = {f"{recipe.name}.{key}": value for key, value in values.items()}
-        tables |= flat if recipe.name in taken else {recipe.name: values}
-    return tables
 
 
 def _parameters(recipe: Recipe) -> Any:

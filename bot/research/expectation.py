@@ -42,7 +42,8 @@ class Expectation:
             f"{place} the range that its backtest predicts for {self.days:,} "
             f"days: return {self.total_return:+.1%} (expected {expected.lowest_return:+.1%} to "
             f"{expected.highest_return:+.1%}), worst drawdown {self.max_drawdown:.1%} "
-            f"(expected up to {expected.worst_drawdown:.1%})."
+            f"(expected up to {expected.worst_drawdown:.1%}). "
+            "If the settings were chosen on those days, the range is in-sample, and too hopeful."
         )
 
 

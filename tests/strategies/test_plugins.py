@@ -164,6 +164,18 @@ def test_two_plug_ins_each_import_their_own_helper_of_one_name():
         Path(folder, "idea.py").write_text("from sizes import SIZE\n" + HEAD + body)
     runs = backtest("ACME.csv", ["v1/idea.py", "v2/idea.py", "v1/idea.py"]).runs
     assert [run.decisions["fraction"][0] for run in runs] == [0.25, 0.75, 0.25]
+    Path("v1/sizes.py").write_text("SIZE = 0.5")
+    assert backtest("ACME.csv", "v1/idea.py").runs[0].decisions["fraction"][0] == 0.5
+
+
+def test_a_table_is_for_the_strategy_of_its_name_even_if_a_parameter_has_that_name():
+    Path("size.py").write_text(
+        HEAD + "    size: float = 1\n    def decide(self, bars): return Decision.target(self.size)"
+    )
+    assert (
+        backtest("ACME.csv", "size.py", parameters={"size": {"size": 0.5}}).runs[0].decisions["fraction"][0]
+        == 0.5
+    )
 
 
 def test_each_day_brings_fit_or_else_update_and_then_decide():
