@@ -1,7 +1,7 @@
 """A finished day on an exchange: the simulator's valuation, risk and sizing, and none of its fills."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from brokers import codes
 from brokers.account import Account, Books, Position
@@ -10,8 +10,8 @@ from brokers.exchange.venue import Pair
 from brokers.rules.costs import Terms
 from brokers.rules.fills import protective_exit
 from brokers.rules.orders import Entry, Journal, cancel, note
-from brokers.rules.risk import Limits, watch_drawdown
-from brokers.rules.session import close_session
+from brokers.rules.risk import Limits
+from brokers.rules.session import close_account, mark_at_close
 from brokers.rules.sizing import Intent, act, is_settled, order_exit, value_to_trade
 from brokers.tape import Bar
 from brokers.trading import Balance
@@ -69,21 +69,13 @@ def close_day(
         _watch_stops(journal, account, position, rules, bar, recent)
         if position.cooldown and any(quantity_moved(e) for e in later if e.symbol == bar.symbol):
             position.cooldown += 1  # It had not begun on this day.
-        if not bar.halted:
-            position.volume = bar.volume
-    # Marked as halted, the bars value the holdings and fill nothing.
-    untraded = [bar._replace(halted=True) for bar in bars]
-    close_session(journal, account, positions, rules.terms, replace(rules.limits, max_drawdown=0), untraded)
-    cash = account.cash - sum(map(cash_moved, later))
-    account.equity += cash - account.cash - sum(quantity_moved(e) * positions[e.symbol].mark for e in later)
-    if rules.limits.max_drawdown > 0 and watch_drawdown(rules.limits, account):
-        for symbol, (position, terms) in enumerate(zip(positions, rules.terms, strict=True)):
-            if not position.exit_reason:
-                order_exit(journal, account, position, terms, rules.limits, symbol, codes.BREAKER)
+        mark_at_close(position, bar)
+    gained = sum(cash_moved(entry) + quantity_moved(entry) * positions[entry.symbol].mark for entry in later)
+    close_account(journal, account, positions, rules.terms, rules.limits, gained)
     for bar, intent in zip(bars, intents, strict=True):
         if intent is not None:
             _decide(journal, account, positions[bar.symbol], rules, bar, intent, latest)
-    return Balance(day, cash, account.equity)
+    return Balance(day, account.cash - sum(map(cash_moved, later)), account.equity)
 
 
 def _put_off(journal: Journal, position: Position, bar: Bar) -> None:

@@ -60,17 +60,36 @@ def close_session(
         position = positions[bar.symbol]
         if not bar.halted and (position.order or (stops and position.quantity > 0)):
             trade_after_open(journal, account, positions, terms[bar.symbol], limits, bar)
-        position.mark = bar.close
-        position.in_session = False
-        if not bar.halted:
-            position.volume = bar.volume
-        position.volatility = bar.volatility
-        if position.cooldown > 0:
-            position.cooldown -= 1
+        mark_at_close(position, bar)
+    close_account(journal, account, positions, terms, limits, 0.0)
+
+
+def mark_at_close(position: Position, bar: Bar) -> None:
+    position.mark = bar.close
+    position.in_session = False
+    if not bar.halted:
+        position.volume = bar.volume
+    position.volatility = bar.volatility
+    if position.cooldown > 0:
+        position.cooldown -= 1
+
+
+def close_account(
+    journal: Journal,
+    account: Account,
+    positions: Sequence[Position],
+    terms: Sequence[Terms],
+    limits: Limits,
+    gained_since: float,
+) -> None:
+    """Value the account at its marks, and apply the rules that look at the whole of it.
+
+    An exchange's fills may be booked ahead of the close. `gained_since` is what they added to that value.
+    """
     equity = account.cash
     for position in positions:
         equity += position.quantity * position.mark
-    account.equity = equity
+    account.equity = equity - gained_since
     if limits.max_drawdown > 0 and watch_drawdown(limits, account):
         # Markets that are shut act at their next open. One in mid-session acts at its own close.
         for symbol in range(len(positions)):
