@@ -1,7 +1,7 @@
 """A backtest's output folder."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +15,7 @@ from brokers.errors import InputError
 
 if TYPE_CHECKING:
     from bot.backtesting import Backtest
+    from bot.results import Run
 
 REPORT = "report.html"
 TABLES = ("decisions", "orders", "fills", "equity", "trades", "journal")
@@ -45,15 +46,22 @@ def check_folder(folder: Path) -> None:
                         )
 
 
-def write_backtest(backtest: "Backtest", folder: Path) -> Path:
-    """Write a CSV of each table, with every run's rows, and the report. Return the report's path."""
+def write_tables(runs: Sequence["Run"], compared: Sequence["Run"], folder: Path) -> list[Path]:
+    """Write a CSV of each table and return the paths. `compared` has the benchmark after the runs."""
     check_folder(folder)
     with writing_to(folder):
         for name in TABLES:
-            runs = backtest.runs if name == "decisions" else backtest.compared
             parts = {
-                r.strategy: r.balances.reset_index() if name == "equity" else getattr(r, name) for r in runs
+                run.strategy: run.balances.reset_index() if name == "equity" else getattr(run, name)
+                for run in (runs if name == "decisions" else compared)
             }
             write_csv(pd.concat(parts, names=["strategy"]).reset_index("strategy"), folder / f"{name}.csv")
+    return [folder / f"{name}.csv" for name in TABLES]
+
+
+def write_backtest(backtest: "Backtest", folder: Path) -> Path:
+    """Write a CSV of each table, with every run's rows, and the report. Return the report's path."""
+    write_tables(backtest.runs, backtest.compared, folder)
+    with writing_to(folder):
         page.write(backtest_page(backtest), folder / REPORT)
     return folder / REPORT
