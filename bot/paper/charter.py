@@ -1,11 +1,8 @@
 """An account's terms: all that its trading depends on besides prices, resolved once and kept as JSON."""
 
-import ast
 import datetime as dt
 import hashlib
-import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib.util import decode_source
 from pathlib import Path
 from typing import Any, Self
@@ -23,11 +20,10 @@ from brokers.markets import Market
 from brokers.policy import Portfolio, Risk
 from brokers.rules.risk import Limits
 from strategies.catalogue import BUILT_IN, Recipe, find, from_source
+from strategies.neighbours import forget
 from strategies.schedule import Refit
 from strategies.signal import Context
 from strategies.walk import Plan, Seat
-
-OWN_PACKAGES = ["bot", "brokers", "models", "strategies"]
 
 
 class _Terms(BaseModel):
@@ -62,25 +58,14 @@ class Code(_Terms):
 
     @classmethod
     def of(cls, recipe: Recipe) -> Self:
-        files: set[Path] = set()
-        if (file := Path(recipe.address)).is_absolute():
-            _add_imports(file, file.parent, files)
-        neighbours = {str(each): file_digest(each) for each in sorted(files - {file})}
+        neighbours = {str(file): file_digest(file) for file in sorted(recipe.neighbours)}
         return cls(name=recipe.name, address=recipe.address, source=recipe.source, neighbours=neighbours)
 
     def load(self) -> Recipe:
         """Return the strategy. A plug-in's file is run from the stored text, whatever it now holds."""
-        for name in self.imported():  # So that they too start afresh, as in a new process.
-            del sys.modules[name]
+        forget(self.neighbours)
         file = Path(self.address)
         return from_source(file, self.source) if file.is_absolute() else find(self.address)
-
-    def imported(self) -> list[str]:
-        """Return the names under which this process has imported the neighbouring files."""
-        modules = list(sys.modules.items()) if self.neighbours else []
-        return [
-            name for name, each in modules if getattr(each, "__dict__", {}).get("__file__") in self.neighbours
-        ]
 
     def unadopted(self) -> list[str]:
         """Return the code that has changed and cannot be run as it was."""
@@ -216,25 +201,6 @@ def run_terms(plans: Sequence[Plan]) -> tuple[list[Code], list[RunTerms]]:
 
     runs = [RunTerms(name=plan.name, seats=list(map(terms, plan.seats))) for plan in plans]
     return list(map(Code.of, recipes.values())), runs
-
-
-def _add_imports(file: Path, folder: Path, found: set[Path]) -> None:
-    """Add a file, and those in a plug-in's folder that it imports at any depth, even inside a function."""
-    if file in found or not file.is_file():
-        return
-    found.add(file)
-    with suppress(SyntaxError):
-        for node in ast.walk(ast.parse(_source_text(file) or "")):
-            if not isinstance(node, ast.Import | ast.ImportFrom):
-                continue
-            level, package = getattr(node, "level", 0), getattr(node, "module", None) or ""
-            for alias in node.names:
-                parts = f"{package}.{alias.name}".strip(".").split(".")
-                place = (file.joinpath(*[".."] * level)).resolve() if level else folder
-                for part in parts if level or parts[0] not in OWN_PACKAGES else ():
-                    place /= part
-                    _add_imports(place.with_suffix(".py"), folder, found)
-                    _add_imports(place / "__init__.py", folder, found)
 
 
 def file_digest(path: Path) -> str | None:

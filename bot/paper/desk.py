@@ -15,6 +15,7 @@ from bot.paper.snapshots import Snapshot
 from bot.universe import Universe
 from brokers.tape import Tape
 from strategies.catalogue import BUILT_IN
+from strategies.neighbours import loaded_from
 from strategies.walk import Advice, walk
 
 CHECKPOINT_SECONDS = 5
@@ -73,7 +74,7 @@ class Desk:
             self._saved = time.monotonic()
 
     def _outside_state(self) -> bytes | None:
-        neighbours = [sys.modules[name] for code in self._codes for name in code.imported()]
+        neighbours = [sys.modules[name] for code in self._codes for name in loaded_from(code.neighbours)]
         return snapshots.outside_state([*self._plugins, *neighbours])
 
     @staticmethod
