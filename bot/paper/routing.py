@@ -192,6 +192,8 @@ class Router:
         best = self.venue.price(pair, side)
         with self.executing(symbol) as execution:
             position = execution.position
+            if position.order_side != side or symbol in {each.symbol for each in tickets.live(self.ledger)}:
+                raise tickets.overtaken(self.ledger)
             if side == codes.BUYING and not 1 / WRONG_PRICE < best / position.mark < WRONG_PRICE:
                 prices = f"it asks {amount(best)}, and the data closed at {amount(position.mark)}"
                 self._refuse(execution, f"{prices}. Check that the data is of {pair.symbol}")

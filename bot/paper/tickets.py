@@ -15,6 +15,7 @@ from bot.paper.ledger import Ledger
 from bot.paper.wording import amount
 from brokers import codes
 from brokers.account import Books
+from brokers.errors import RunError
 from brokers.exchange import Order, Report
 from brokers.markets import Market
 from brokers.rules.orders import Entry, Journal
@@ -60,6 +61,8 @@ def issue(ledger: Ledger, ticket: Ticket) -> None:
 
 def mark(ledger: Ledger, ticket: Ticket, state: State, report: Report | None = None) -> None:
     with ledger.transaction():
+        if ledger.value("SELECT state FROM tickets WHERE id = ?", ticket.order.id) not in LIVE:
+            raise overtaken(ledger)
         ledger.rows(
             "UPDATE tickets SET state = ?, exchange_id = ?, report = ? WHERE id = ?",
             state,
@@ -67,6 +70,11 @@ def mark(ledger: Ledger, ticket: Ticket, state: State, report: Report | None = N
             json.dumps(asdict(report)) if report and report.ended else None,
             ticket.order.id,
         )
+
+
+def overtaken(ledger: Ledger) -> RunError:
+    """The lock keeps a second step out, unless its file is deleted or the account has a hard link."""
+    return RunError(f"Another process is sending the orders of {ledger.path}. Stop one of the two.")
 
 
 def live(ledger: Ledger) -> list[Ticket]:

@@ -5,7 +5,7 @@ import itertools
 import os
 import shutil
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -272,3 +272,25 @@ def test_a_kill_at_any_point_gives_exactly_one_order(trader, exchange, script, s
         assert trader.fills == [("buy", 5, 100)] * statuses.count("FILLED")
     # Before the id was stored, stored but not sent, sent but not recorded, and recorded.
     assert states == set(itertools.product([False, True], repeat=2))
+
+
+@pytest.mark.parametrize("moment", ["price", "send"])
+@pytest.mark.parametrize("script", [HALF, "target(0.5, limit=100)", "target(0.5, limit=90)"])
+def test_a_second_step_that_gets_past_a_deleted_lock_file_repeats_nothing(
+    trader, exchange, monkeypatch, moment, script
+):
+    trader.open(script)
+    usual = getattr(CcxtVenue, moment)
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(CcxtVenue, moment, usual)
+        answer = usual(*arguments)
+        ACCOUNT.with_suffix(".db.lock").unlink()
+        trader.step()
+        return answer
+
+    monkeypatch.setattr(CcxtVenue, moment, overtaken)
+    with suppress(RunError):
+        trader.step()
+    assert exchange.count("POST order") == 1
+    trader.assert_sound()
