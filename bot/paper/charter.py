@@ -2,14 +2,16 @@
 
 import datetime as dt
 import hashlib
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.util import decode_source
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
-from pydantic_core import PydanticSerializationError, to_jsonable_python
+from pydantic_core import to_json
 
 from bot.universe import Universe
 from brokers.account import Books
@@ -60,6 +62,16 @@ class Code(_Terms):
     def of(cls, recipe: Recipe) -> Self:
         neighbours = {str(file): file_digest(file) for file in sorted(recipe.neighbours)}
         return cls(name=recipe.name, address=recipe.address, source=recipe.source, neighbours=neighbours)
+
+    @property
+    def fingerprint(self) -> str:
+        """What tells this code from any other, wherever its files are."""
+        if self.address in BUILT_IN:
+            return self.address
+        file = Path(self.address)
+        beside = {str(Path(name).relative_to(file.parent)): each for name, each in self.neighbours.items()}
+        installed_as = "" if file.is_absolute() else self.address
+        return hashlib.sha256(repr((installed_as, self.source, beside)).encode()).hexdigest()
 
     def load(self) -> Recipe:
         """Return the strategy. A plug-in's file is run from the stored text, whatever it now holds."""
@@ -129,6 +141,9 @@ class Charter(_Terms):
     def opening_books(self) -> Books:
         return Books.opening(self.symbols, self.cash, self.weights)
 
+    def codes_of(self, run: int) -> list[Code]:
+        return [self.codes[code] for code in sorted({seat.code for seat in self.runs[run].seats})]
+
     def limits(self, run: int) -> Limits:
         return Limits.of(None if run == self.benchmark else self.risk, self.portfolio)
 
@@ -150,17 +165,8 @@ class Charter(_Terms):
     def seat_key(self, run: int, symbol: int) -> str:
         """Return a digest of what one signal's state depends on, besides its bars and its first row."""
         seat = self.runs[run].seats[symbol]
-        code = self.codes[seat.code]
-        text = None if code.address in BUILT_IN else code
-        key = (
-            code.address,
-            text,
-            seat.parameters,
-            seat.cash,
-            seat.seed,
-            self.traded[symbol].market,
-            self.refit,
-        )
+        code = self.codes[seat.code].fingerprint
+        key = code, seat.parameters, seat.cash, seat.seed, self.traded[symbol].market, self.refit
         return hashlib.sha256(repr(key).encode()).hexdigest()
 
     def edits(self) -> list[str]:
@@ -184,16 +190,9 @@ def run_terms(plans: Sequence[Plan]) -> tuple[list[Code], list[RunTerms]]:
     places = {address: place for place, address in enumerate(recipes)}
 
     def terms(seat: Seat) -> SeatTerms:
-        try:
-            parameters = to_jsonable_python(dict(seat.recipe.parameters))
-        except PydanticSerializationError as error:
-            raise InputError(
-                f"{seat.recipe.name} has a parameter that an account cannot store ({error}). "
-                "Use numbers, text and lists, or begin its name with an underscore."
-            ) from error
         return SeatTerms(
             code=places[seat.recipe.address],
-            parameters=parameters,
+            parameters={name: _storable(seat.recipe, name) for name in seat.recipe.parameters},
             cash=seat.context.cash,
             seed=seat.context.seed,
             first_row=seat.first_row,
@@ -201,6 +200,18 @@ def run_terms(plans: Sequence[Plan]) -> tuple[list[Code], list[RunTerms]]:
 
     runs = [RunTerms(name=plan.name, seats=list(map(terms, plan.seats))) for plan in plans]
     return list(map(Code.of, recipes.values())), runs
+
+
+def _storable(recipe: Recipe, name: str) -> Any:
+    """Return a parameter as JSON holds it. Only its annotation can turn a list back into a tuple, say."""
+    with suppress(ValueError, InputError):
+        stored = json.loads(to_json(recipe.parameters[name], inf_nan_mode="null"))
+        if recipe.with_parameters({name: stored}).parameters[name] == recipe.parameters[name]:
+            return stored
+    raise InputError(
+        f"An account cannot store {recipe.name}.{name} as it is. Use numbers, text and lists, annotate it in "
+        "full, as in dict[int, float], or begin its name with an underscore."
+    )
 
 
 def file_digest(path: Path) -> str | None:

@@ -26,9 +26,7 @@ class Desk:
 
     def __init__(self, ledger: Ledger, charter: Charter, run: int, universe: Universe) -> None:
         plan = charter.plan(run, universe)
-        self._codes = [
-            charter.codes[code] for code in sorted({seat.code for seat in charter.runs[run].seats})
-        ]
+        self._codes = charter.codes_of(run)
         homes = sorted(
             {seat.recipe.kind.__module__ for seat in plan.seats if seat.recipe.address not in BUILT_IN}
         )
@@ -37,7 +35,7 @@ class Desk:
         self._file = snapshots.snapshot_file(ledger.path, run)
         seats = [(charter.seat_key(run, index), seat.first_row) for index, seat in enumerate(plan.seats)]
         hours = [series.market for series in charter.series]
-        self._key = hashlib.sha256(repr((seats, hours, records.environment())).encode()).hexdigest()
+        self._key = hashlib.sha256(repr((seats, homes, hours, records.environment())).encode()).hexdigest()
         self._saved = time.monotonic()
 
         seal, restored = snapshots.restore(self._file, self._key) or ("", None)

@@ -1,6 +1,7 @@
 """What an account must be to trade on an exchange, and how it then differs from its backtest."""
 
 import datetime as dt
+from collections.abc import Sequence
 
 from bot.paper import routing
 from bot.paper.charter import Charter
@@ -8,6 +9,7 @@ from bot.paper.reconciliation import pairs_of
 from bot.paper.wording import amount
 from bot.settings import Settings
 from brokers.errors import InputError
+from brokers.exchange import Pair
 from brokers.rules.session import has_stops
 
 ROUND_THE_CLOCK = ("UTC", dt.time(0), dt.time(0), 365)
@@ -28,18 +30,24 @@ def opening_coins(charter: Charter, settings: Settings) -> list[tuple[str, float
         raise InputError("Say how much real money the account may use, with --cash.")
     venue = routing.open_venue(charter)
     pairs, balances = pairs_of(venue, charter), venue.balances()
-    quote, cap = pairs[0].quote, charter.exchange.max_order
+    quote = pairs[0].quote
     if (there := balances.get(quote, 0.0)) < charter.cash:
         raise InputError(
             f"The account is to have {amount(charter.cash)} {quote}, and {venue.name} holds {amount(there)}. "
             "Lower --cash, or deposit more."
         )
-    if 0 < cap < (least := 2 * max(pair.min_value for pair in pairs)):
+    check_cap(charter, pairs)
+    return [(s, p.step, balances.get(p.base, 0.0)) for s, p in zip(charter.symbols, pairs, strict=True)]
+
+
+def check_cap(charter: Charter, pairs: Sequence[Pair] = ()) -> None:
+    """Refuse a cap under which not even a stop could sell. Without `pairs`, the exchange is asked."""
+    pairs = pairs or pairs_of(routing.open_venue(charter), charter)
+    if 0 < charter.exchange.max_order < (least := 2 * max(pair.min_value for pair in pairs)):
         raise InputError(
-            f"exchange.max_order leaves no room above {venue.name}'s smallest order. "
+            f"exchange.max_order leaves no room above {charter.exchange.name}'s smallest order. "
             f"Make it {amount(least)} or more."
         )
-    return [(s, p.step, balances.get(p.base, 0.0)) for s, p in zip(charter.symbols, pairs, strict=True)]
 
 
 def differences(charter: Charter) -> list[str]:

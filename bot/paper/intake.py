@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bot.paper.charter import Charter, Series
+from bot.paper.timetable import WRITING_SECONDS
 from brokers.corporate_actions import implied_actions
 from brokers.errors import InputError
 from brokers.feeds import load
@@ -17,7 +18,6 @@ from brokers.prices import COLUMNS, Prices
 from brokers.quality import PRICES, UnfinishedBarError
 
 OUTAGE = " was not updated: "  # The note with which a failed service's stored bars come.
-WRITING_SECONDS = 60
 RESCALING_BARS = 3
 TEXT_FILES = (".csv", ".tsv", ".txt")
 
@@ -57,7 +57,10 @@ def read_supply(charter: Charter, series: Series, now: dt.datetime, until: dt.da
             raise InputError(f"{error} After editing the config, run `swanwick paper adopt`.") from error
         raise
     if (cut or _being_written(series, now)) and not supply.trouble:
-        trouble = f"The last line of {series.file} has no line end, so it may be half written."
+        trouble = (
+            f"The last line of {series.file} has no line end, so it may be half written. "
+            "End the line, or step again once the file has rested for a minute."
+        )
         return Supply(supply.prices.head(len(supply.prices) - 1), trouble)
     return supply
 
@@ -103,7 +106,7 @@ def joined(series: Series, stored: Prices, supply: Supply, closed: NDArray[np.bo
     remarks = []
     if any(event != (0, 1) for event in events[:-1]):
         remarks.append("The dividend or split of a bar that came too late is applied on this day.")
-    dividend, split = _rescaling(stored, fresh.head(after))
+    dividend, split = _rescaling(stored, fresh, float(fresh.split[after:].prod()))
     if split != 1 or (dividend and not fresh.dividend[after:].any()):
         events.insert(0, (dividend, split))
         event = f"a split of {split:g}" if split != 1 else f"a dividend of {dividend:.6g}"
@@ -117,20 +120,24 @@ def joined(series: Series, stored: Prices, supply: Supply, closed: NDArray[np.bo
     return replace(stored, **columns), " ".join(remarks)
 
 
-def _rescaling(stored: Prices, fresh: Prices) -> tuple[float, float]:
+def _rescaling(stored: Prices, fresh: Prices, stated: float) -> tuple[float, float]:
     """Return the dividend or split for which a source has adjusted its history, if it has.
 
     A correction changes a price or two. An adjustment changes all of the last bars by one ratio.
+    A split that its new bars state, `stated`, is booked with them and so is not returned.
     """
-    count = min(RESCALING_BARS, len(stored), len(fresh))
-    if not count:
+    _, ours, theirs = np.intersect1d(stored.date[-RESCALING_BARS:], fresh.date, return_indices=True)
+    ours += max(0, len(stored) - RESCALING_BARS)
+    events = np.flatnonzero((stored.dividend > 0) | (stored.split != 1))
+    since_event = ours >= events.max(initial=0)
+    if not since_event.any():
         return 0.0, 1.0
-    events = np.flatnonzero((stored.dividend[-count:] > 0) | (stored.split[-count:] != 1))
-    count -= int(events[-1]) if len(events) else 0
-    logs = np.log([getattr(stored, name)[-count:] / getattr(fresh, name)[-count:] for name in PRICES])
-    if np.ptp(logs) >= min(0.02, abs(np.median(logs)) / 2):
+    ours, theirs = ours[since_event], theirs[since_event]
+    logs = np.log([getattr(stored, name)[ours] / getattr(fresh, name)[theirs] for name in PRICES])
+    change = np.median(logs)
+    if np.ptp(logs) >= min(0.02, abs(change) / 2) or abs(change - np.log(stated)) < abs(np.log(stated)) / 2:
         return 0.0, 1.0
-    then, now = stored.close[-1], fresh.close[-1]
+    then, now = stored.close[ours[-1]], fresh.close[theirs[-1]]
     dividends, splits = implied_actions(np.array([then, now]), np.array([now, now]), None, None)
     return float(dividends[1]), float(splits[1])
 

@@ -94,7 +94,10 @@ class Keeper:
                 due, wait = ledger.health("due"), ledger.health("wait")
                 self._next_look = timetable.next_look(self._looked, self._markets, due, wait)
                 if ledger.health("troubles"):
-                    self._next_look = min(self._next_look, now + timetable.RETRY_WITH_TROUBLE)
+                    stamps = filter(None, map(_stamp, self._files))
+                    rested = [changed / 1e9 + timetable.WRITING_SECONDS for changed, _ in stamps]
+                    soon = [moment for moment in rested if moment > self._looked]
+                    self._next_look = min(self._next_look, now + timetable.RETRY_WITH_TROUBLE, *soon)
                 report["notes"] += health.problems(ledger, _moment(now))
             ledger.set_health(next_run=stamp(_moment(self._next_look)))
         if failure:

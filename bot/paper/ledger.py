@@ -5,7 +5,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -92,14 +92,24 @@ class Ledger:
         with self._connection:
             yield
 
+    @contextmanager
+    def decoding(self, what: str) -> Iterator[None]:
+        """Report stored values that make no sense as damage, which SQLite does not see inside a row."""
+        try:
+            yield
+        except (KeyError, TypeError, ValueError) as error:
+            raise damaged(self.path, f"its {what} cannot be read") from error
+
     @property
     def last_day(self) -> dt.date | None:
         text = self.value("SELECT max(date) FROM days")
-        return dt.date.fromisoformat(text) if text else None
+        with self.decoding("days"):
+            return dt.date.fromisoformat(text) if text else None
 
     def health(self, key: str) -> Any:
         """Return a note on how the account is running. None of them bears on the books."""
-        return json.loads(self.value("SELECT value FROM health WHERE key = ?", key) or "null")
+        with self.decoding("notes"):
+            return json.loads(self.value("SELECT value FROM health WHERE key = ?", key) or "null")
 
     def set_health(self, **notes: Any) -> None:
         """Store the notes that differ, so that a step with nothing to do leaves the file as it was."""
@@ -118,7 +128,14 @@ class Ledger:
 
 def located(account: AccountPath) -> Path:
     """Return the one path of an account, whatever link or folder it was named from."""
-    return Path(account).expanduser().resolve()
+    try:
+        path = Path(account).expanduser().resolve()
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.stat()
+    except (OSError, RuntimeError) as error:
+        problem = error.strerror if isinstance(error, OSError) else str(error).rstrip(".")
+        raise InputError(f"Cannot reach {account}: {problem}. Check the path.") from error
+    return path
 
 
 @contextmanager

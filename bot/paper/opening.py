@@ -1,7 +1,6 @@
 """Opening an account, and adopting new terms for it."""
 
 import datetime as dt
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from bot.paper import enrolment, records
 from bot.paper.charter import Charter, Origin, Series, file_digest, run_terms
 from bot.paper.intake import ends_line
 from bot.paper.ledger import AccountPath, connect, create, located, refuse_existing, utc_now
+from bot.paper.outlook import next_due
 from bot.paper.records import ONE_DAY
 from bot.recipes import find_lineup
 from bot.research.expectation import prior_records
@@ -53,6 +53,7 @@ def open_account(account: AccountPath, config: AccountPath | None = None, **opti
         ledger.insert("coins", coins)
         ledger.set_health(priors=priors)
         records.write_charter(ledger, charter, charter.start, [], utc_now())
+        ledger.set_health(due=next_due(ledger, charter, job.universe))
         for series, prices in zip(charter.series, job.universe.series, strict=True):
             history = prices.until(np.datetime64(charter.start - ONE_DAY))
             records.write_bars(ledger, series, history, slice(None), charter.start - ONE_DAY)
@@ -80,8 +81,11 @@ def adopt(
         if options.get("start"):
             raise InputError("An account's start cannot change. Open a new account.")
         origin = _origin(config or old.origin.config or default_config, options, old.origin)
+        origin = _without_outdated(origin, old, options.get("set") or {})
         job, new = _resolve(_settings(origin), origin, last or old.start)
         _refuse_new_shape(old, new)
+        if new.exchange.name and new.exchange.max_order != old.exchange.max_order:
+            enrolment.check_cap(new)
         new = _continuing(old, new, [len(prices) for prices in stored.prices])
         changes = list(_changes(old, new))
         priors = prior_records(job) if changes else ledger.health("priors")
@@ -95,15 +99,40 @@ def adopt(
 
 
 def _origin(config: AccountPath | None, options: Mapping[str, Any], earlier: Origin | None = None) -> Origin:
-    given = {key: value for key, value in options.items() if value not in (None, [], (), {})}
+    given = {key: value for key, value in options.items() if not _is_blank(value)}
     for key in given.keys() & {"data", "strategy", "strategy_folders"}:
         many = isinstance(given[key], list | tuple)
         given[key] = [_absolute(key, each) for each in (given[key] if many else [given[key]])]
     if "companion" in given:
         given["companion"] = _absolute("companion", given["companion"])
-    given = _overlaid(earlier.options if earlier else {}, to_jsonable_python(given))
+    given = to_jsonable_python(given)
+    for key, value in given.get("set", {}).items():
+        if key.startswith("symbols.") and key.endswith(".strategy"):
+            given["set"][key] = _absolute("strategy", value)
+    for own in given["symbols"].values() if isinstance(given.get("symbols"), dict) else ():
+        if isinstance(own, dict) and own.get("strategy"):
+            own["strategy"] = _absolute("strategy", own["strategy"])
+    given = _overlaid(earlier.options if earlier else {}, given)
     path = located(config) if config else None
     return Origin(config=path and str(path), config_digest=path and file_digest(path), options=given)
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, list | tuple | dict) and not value)
+
+
+def _without_outdated(origin: Origin, old: Charter, assigned: Mapping[str, Any]) -> Origin:
+    """Drop an earlier `--set` of a parameter that no strategy has any more, or that is now set again."""
+    if "set" not in origin.options:
+        return origin
+    lineup = find_lineup(_settings(origin), old.symbols)
+    recipes = [*lineup.runs, *lineup.own.values()]
+    now = [(recipe.name, key) for recipe in recipes for key in recipe.parameter_names]
+    then = [(old.codes[s.code].name, key) for run in old.runs for s in run.seats for key in s.parameters]
+    outdated = {key for _, key in then} - {key for _, key in now}
+    outdated |= {f"{name}.{key}" for name, key in then if (name, key) not in now or key in assigned}
+    kept = {k: v for k, v in origin.options["set"].items() if k in assigned or k not in outdated}
+    return origin.model_copy(update={"options": origin.options | {"set": kept}})
 
 
 def _overlaid(base: Any, top: Any) -> Any:
@@ -228,6 +257,5 @@ def _described(charter: Charter) -> dict[str, Any]:
             flat |= {"seed": seat.seed, f"{owner} strategy": code.address}
             flat |= {f"{owner} {code.name}.{key}": value for key, value in seat.parameters.items()}
             if code.address not in BUILT_IN:
-                digest = hashlib.sha256(repr((code.source, code.neighbours)).encode()).hexdigest()
-                flat[f"{owner} code"] = digest[:8]
+                flat[f"{owner} code"] = code.fingerprint[:8]
     return flat

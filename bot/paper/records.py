@@ -9,7 +9,6 @@ from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import ValidationError
 
 from bot.paper.charter import Charter, Series
 from bot.paper.ledger import Ledger, damaged, stamp
@@ -47,12 +46,10 @@ def day_date(day: int) -> dt.date:
 def read_eras(ledger: Ledger) -> list[Era]:
     """Return every charter, oldest first. The last is in force."""
     rows = ledger.rows("SELECT number, first_day, terms FROM charters ORDER BY number")
-    try:
+    with ledger.decoding("terms"):
         eras = [
             Era(n, dt.date.fromisoformat(day), Charter.model_validate_json(text)) for n, day, text in rows
         ]
-    except ValidationError as error:
-        raise damaged(ledger.path, "its terms cannot be read") from error
     if not eras:
         raise damaged(ledger.path, "it has no terms")
     return eras
@@ -73,7 +70,8 @@ def universe_of(charter: Charter, series: Sequence[Prices]) -> Universe:
 
 def read_universe(ledger: Ledger, charter: Charter) -> Universe:
     """Return the bars as the account saw them."""
-    return universe_of(charter, [_read_prices(ledger, series) for series in charter.series])
+    with ledger.decoding("bars"):
+        return universe_of(charter, [_read_prices(ledger, series) for series in charter.series])
 
 
 def _read_prices(ledger: Ledger, series: Series) -> Prices:
@@ -141,10 +139,8 @@ def write_day(ledger: Ledger, date: dt.date, late: bool, versions: str, now: dt.
 
 
 def read_books(ledger: Ledger, run: int) -> Books:
-    try:
+    with ledger.decoding("books"):
         return Books.from_plain(json.loads(ledger.value("SELECT books FROM books WHERE run = ?", run)))
-    except (KeyError, TypeError, ValueError) as error:
-        raise damaged(ledger.path, "its books cannot be read") from error
 
 
 def write_books(ledger: Ledger, run: int, books: Books) -> None:
@@ -160,11 +156,12 @@ def read_trading(ledger: Ledger, run: int) -> Trading:
         run,
     )
     balances = ledger.rows("SELECT date, cash, equity FROM balances WHERE run = ? ORDER BY date", run)
-    return Trading(
-        books,
-        np.array([(day_number(date), places[symbol], *rest) for date, symbol, *rest in journal], ENTRY),
-        np.array([(day_number(date), *rest) for date, *rest in balances], BALANCE),
-    )
+    with ledger.decoding("journal and balances"):
+        return Trading(
+            books,
+            np.array([(day_number(date), places[symbol], *rest) for date, symbol, *rest in journal], ENTRY),
+            np.array([(day_number(date), *rest) for date, *rest in balances], BALANCE),
+        )
 
 
 def write_journal(
@@ -193,12 +190,13 @@ def read_decisions(ledger: Ledger, run: int, symbols: Sequence[str], after: dt.d
         run,
         str(after),
     )
-    return {
-        (day_number(date), places[symbol]): Advice(
-            Decision._make([*asked, json.loads(figures)]), bool(fitted), tuple(json.loads(notes))
-        )
-        for date, symbol, *asked, figures, fitted, notes in rows
-    }
+    with ledger.decoding("decisions"):
+        return {
+            (day_number(date), places[symbol]): Advice(
+                Decision._make([*asked, json.loads(figures)]), bool(fitted), tuple(json.loads(notes))
+            )
+            for date, symbol, *asked, figures, fitted, notes in rows
+        }
 
 
 def write_decisions(

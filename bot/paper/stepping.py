@@ -61,6 +61,8 @@ def step(
             stepped = step_held(ledger, Moment(now or utc_now(), until, patient=wait), real_money)
         except Exception as error:
             herald.announce(health.in_words(error))
+            if isinstance(error, InputError | RunError):  # Cron and systemd keep what is printed.
+                error.args = (health.in_words(error),)
             raise
         return replace(stepped, notes=[*stepped.notes, *herald.announce()])
 

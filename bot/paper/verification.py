@@ -78,7 +78,7 @@ def verify(account: AccountPath, now: dt.datetime | None = None) -> Verdict:
         with ledger.transaction(writing=False):
             if (fault := ledger.value("PRAGMA quick_check")) != "ok":
                 raise damaged(ledger.path, " ".join(fault.split()))
-            eras, last = records.read_eras(ledger), ledger.last_day
+            eras, last = _relocated(records.read_eras(ledger)), ledger.last_day
             charter = eras[-1].charter
             universe = records.read_universe(ledger, charter)
             days = ledger.value("SELECT count(*) FROM days")
@@ -100,7 +100,32 @@ def verify(account: AccountPath, now: dt.datetime | None = None) -> Verdict:
             found += _compare(ledger, script, run, outcome)
     revised, notes = _revisions(charter, universe, last, now or utc_now())
     first = min(found, key=lambda each: each.date, default=None)
+    for run, terms in enumerate(charter.runs):
+        if (since := _first_runnable(eras, run).first_day) > charter.start:
+            notes.append(
+                f"{terms.name}'s decisions up to {since - ONE_DAY} are taken as recorded, since code that "
+                "made them has been replaced. The orders, fills and balances of those days are replayed."
+            )
     return Verdict(days, first, revised, notes + charter.edits(), bool(charter.exchange.name))
+
+
+def _relocated(eras: Sequence[Era]) -> list[Era]:
+    """Return the eras with each code at the place to which it was last moved."""
+    latest = {code.fingerprint: code for era in eras for code in era.charter.codes}
+
+    def moved(charter: Charter) -> Charter:
+        return charter.model_copy(update={"codes": [latest[code.fingerprint] for code in charter.codes]})
+
+    return [era._replace(charter=moved(era.charter)) for era in eras]
+
+
+def _first_runnable(eras: Sequence[Era], run: int) -> Era:
+    """Return the era after the last whose code is gone by adoption: only a plug-in's own text is stored."""
+    current = eras[-1].charter.codes
+    for era, following in reversed(list(pairwise(eras))):
+        if any(code not in current and code.unadopted() for code in era.charter.codes_of(run)):
+            return following
+    return eras[0]
 
 
 def _broken_seals(ledger: Ledger) -> Iterator[Difference]:
@@ -110,7 +135,7 @@ def _broken_seals(ledger: Ledger) -> Iterator[Difference]:
             return
 
 
-def _replay(script: _Script, run: int) -> _Outcome:
+def _replay(script: _Script, run: int, recorded: Decided) -> _Outcome:
     """Run one backtest, broken only where the user intervened or adopted a change."""
     random.seed()
     np.random.seed()  # As in a new process, so that a plug-in that never seeds them is caught.
@@ -120,15 +145,17 @@ def _replay(script: _Script, run: int) -> _Outcome:
     decided: Decided = {}
     journals, balances = [np.zeros(0, ENTRY)], [np.zeros(0, BALANCE)]
     signals: dict[tuple[int, str, int], Signal] = {}
-    plan, number = None, None
+    plan, number, runnable = None, None, _first_runnable(script.eras, run)
     for first, following in pairwise(sorted(date for date in breaks if date <= end)):
         era = [era for era in script.eras if era.first_day <= first][-1]
-        charter = era.charter
+        charter, gone = era.charter, era.number < runnable.number
         if plan is None or era.number != number:
             series = zip(script.universe.series, charter.series, strict=True)
             priced = [replace(prices, market=terms.market) for prices, terms in series]
-            plan, number = charter.plan(run, records.universe_of(charter, priced)), era.number
-            keys = [(i, charter.seat_key(run, i), seat.first_row) for i, seat in enumerate(plan.seats)]
+            # Where code is gone, the signals that outlived it must still live through its days.
+            deciding = runnable.charter if gone else charter
+            plan, number = deciding.plan(run, records.universe_of(charter, priced)), era.number
+            keys = [(i, deciding.seat_key(run, i), seat.first_row) for i, seat in enumerate(plan.seats)]
             signals = {
                 key: signals[key] if key in signals else seat.new_signal()
                 for key, seat in zip(keys, plan.seats, strict=True)
@@ -137,7 +164,10 @@ def _replay(script: _Script, run: int) -> _Outcome:
         books, entries = interventions.carry_out(kinds, charter, run, books)
         bars = [prices.until(np.datetime64(following - ONE_DAY)) for prices in plan.universe]
         tape = Tape.of(bars, after=records.day_number(first) - 1)
-        stretch = loop.trade(tape, books, charter.limits(run), walk(plan, tape, list(signals.values())))
+        given = list(walk(plan, tape, list(signals.values())))
+        if gone:
+            given = list(map(recorded.get, records.places_of(tape)))
+        stretch = loop.trade(tape, books, charter.limits(run), given)
         books = stretch.trading.books
         journals += [np.array(entries, ENTRY), stretch.trading.journal]
         balances.append(stretch.trading.balances)
@@ -147,7 +177,7 @@ def _replay(script: _Script, run: int) -> _Outcome:
 
 
 def _compare(ledger: Ledger, script: _Script, run: int, recorded: _Outcome) -> list[Difference]:
-    charter, replayed = script.eras[-1].charter, _replay(script, run)
+    charter, replayed = script.eras[-1].charter, _replay(script, run, recorded.decided)
     if charter.exchange.name and run == RUN:
         replayed = replace(replayed, trading=recorded.trading)
     found = list(_differences(charter, script.last, recorded, replayed))
@@ -155,8 +185,8 @@ def _compare(ledger: Ledger, script: _Script, run: int, recorded: _Outcome) -> l
         return []
     day, decision, what = min(found, key=lambda each: each[0])
     date = records.day_date(day)
-    edited = [name for era in script.eras for code in era.charter.codes for name in code.unadopted()]
-    if decision and _first_other(replayed.decided, _replay(script, run).decided):
+    edited = [name for code in charter.codes_of(run) for name in code.unadopted()]
+    if decision and _first_other(replayed.decided, _replay(script, run, recorded.decided).decided):
         cause = (
             "The strategy decides differently on each replay, so it uses unseeded randomness, the clock or "
             "outside data. Seed it from self.context.seed."

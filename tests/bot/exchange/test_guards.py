@@ -171,3 +171,9 @@ def test_an_installed_broker_is_held_to_the_same_guards(trader, install, text, m
     install(text)
     with pytest.raises(InputError, match=message):
         trader.open("buy()", exchange={"name": "desk"})
+
+
+def test_a_cap_that_would_bar_every_sale_cannot_be_adopted(trader):
+    trader.open("buy()")
+    with pytest.raises(InputError, match="Make it 10 or more"):
+        paper.adopt(ACCOUNT, exchange={"max_order": 3})

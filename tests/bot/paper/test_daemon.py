@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import logging
+import os
 from pathlib import Path
 from unittest import mock
 
@@ -219,3 +220,13 @@ def test_the_log_rotates_and_holds_no_secret_and_no_forged_line(monkeypatch):
     assert len(logs) == daemon.LOG_FILES
     assert all("token [secret] forged  [31m" in text or "Stopped" in text for text in logs)
     assert "abcdefgh" not in "".join(logs)
+
+
+def test_a_last_line_without_a_line_end_is_looked_at_again_once_it_has_rested():
+    open_on(prices := feed())
+    prices.grow()
+    prices.path.write_text(prices.path.read_text().rstrip())
+    os.utime(prices.path, (utc("2024-06-03 12:00:30").timestamp(),) * 2)
+    rehearsal = Rehearsal("2024-06-03 12:00")
+    rehearsal.run_until("2024-06-03 12:05")
+    assert list(rehearsal.handled().values()) == ["06-03T12:01", "06-03T12:02"]

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import random
+from pathlib import Path
 from unittest import mock
 
 import pandas as pd
@@ -313,3 +314,47 @@ def test_files_on_any_markets_with_halts_and_in_any_order_of_arrival_equal_the_b
         chance.choice([each for each in behind if (each.date(each.shown) - slowest).days < 5]).grow(2)
         paper.step(ACCOUNT)
     assert_equals_backtest(options)
+
+
+@pytest.mark.parametrize("ratio", [1.05, 0.9])
+def test_a_small_split_that_a_source_both_states_and_adjusts_for_is_booked_once(ratio):
+    table = bars(*[100] * 5, split=[1, 1, 1, 1, ratio])
+    open_on(prices := Feed("A", table, 4), start=prices.date(0))
+    paper.step(ACCOUNT)
+    table[PRICES] /= ratio
+    prices.show(5)
+    paper.step(ACCOUNT)
+    assert sql("SELECT dividend, split FROM bars WHERE date > ?", str(prices.date(3))) == [(0, ratio)]
+
+
+def test_a_rescaled_history_is_seen_though_the_account_missed_one_of_its_last_bars():
+    table = bars(100, 110, 120, 130, 140, 140)
+    open_on(prices := Feed("A", table.drop(table.index[3]), 4), start=prices.date(0))
+    paper.step(ACCOUNT)
+    table[PRICES] /= 2
+    Feed("A", table)
+    paper.step(ACCOUNT)
+    assert sql("SELECT close, split FROM bars ORDER BY date DESC LIMIT 1") == [(70, 2)]
+
+
+@pytest.mark.parametrize("last_line_end", ["", "\r\n"])
+def test_a_file_with_adj_close_and_a_halt_grows_a_row_at_a_time(last_line_end):
+    table = random_walk(20, dividends=[12], splits=[16])
+    factor = (table.pop("split") / (1 - table.pop("dividend") / table["close"].shift().bfill())).cumprod()
+    table["adj_close"] = (table["close"] * factor / factor.iloc[-1]).round(4)
+    table.loc[table.index[14], "volume"] = 0
+    lines, file = table.to_csv().splitlines(), Path("A.csv")
+    for count in range(11, len(lines) + 1):
+        file.write_bytes(("\r\n".join(lines[:count]) + last_line_end).encode())
+        if count == 11:
+            options = open_on(file)
+        assert len(paper.step(ACCOUNT).days) == 1
+    assert_equals_backtest(options)
+    assert sql("SELECT sum(dividend > 0), max(split) FROM bars") == [(1, 2)]
+
+
+def test_a_live_account_that_nothing_has_ever_stepped_becomes_unhealthy():
+    with mock.patch("bot.paper.opening.utc_now", lambda: utc("2024-03-27 22:00")):
+        open_on(Feed("A", random_walk(2, start="2024-03-26")), market="us")
+    assert not paper.status(ACCOUNT, utc("2024-03-27 23:00")).health.problems
+    assert "stale: 2024-03-27" in paper.status(ACCOUNT, utc("2024-03-29 00:00")).health.problems[0]

@@ -14,6 +14,7 @@ import pytest
 
 from bot import paper
 from bot.paper import ledger
+from brokers import codes
 from tests.bot.paper.accounts import ACCOUNT, assert_equals_backtest, books_of, feed, in_child, open_on, sql
 from tests.scenarios import swanwick
 
@@ -169,3 +170,63 @@ def test_a_plugin_with_state_survives_kills_at_random_across_a_refit_a_dividend_
     assert killed
     assert_equals_backtest(options)
     assert paper.status(ACCOUNT).runs[0].decisions["fitted"].sum() == 2
+
+
+def test_a_portfolio_with_stops_sees_no_future_equals_its_backtest_survives_kills_and_adds_up():
+    a, b = feed("A", 54, 30, seed=1, dividends=[36], splits=[41]), feed("B", 54, 30, seed=2, dividends=[44])
+    risk = {"stop_loss": 0.015, "trailing_stop": 0.02, "take_profit": 0.02, "cooldown": 1}
+    options = open_on(a, b, market="tw-stock", risk=risk)
+    chance, began = random.Random(0), time.monotonic()
+    assert in_child(step) == 0
+    duration, killed = time.monotonic() - began, 0
+    while a.shown < 54:
+        a.grow(3), b.grow(3)
+        killed += in_child(step, chance.uniform(0, duration)) == -signal.SIGKILL
+        assert in_child(step) == 0
+    assert killed
+    # The backtest has every bar from the outset, and the account had none of a later step's.
+    assert_equals_backtest(options)
+
+    run, tables = paper.status(ACCOUNT).runs[0], {"A": a.table, "B": b.table}
+    assert {"stop-loss", "take-profit"} <= set(run.fills["reason"])
+    cash, held = 1_000_000, dict.fromkeys(tables, 0)
+    for date, balance in run.balances.iterrows():
+        for symbol, table in tables.items():
+            cash += held[symbol] * table.at[date, "dividend"]
+            held[symbol] *= table.at[date, "split"]
+        for fill in run.fills[run.fills["date"] == date].itertuples():
+            bought = fill.quantity if fill.side == "buy" else -fill.quantity
+            cash -= bought * fill.price + fill.fee + fill.tax
+            held[fill.symbol] += bought
+        worth = sum(held[symbol] * table.at[date, "close"] for symbol, table in tables.items())
+        assert (balance["cash"], balance["equity"]) == pytest.approx((cash, cash + worth), abs=0.01)
+        assert cash >= 0
+    orders = "SELECT order_number FROM journal WHERE run = 0 AND event IN (?, ?)"
+    placed, ended = sql(orders, codes.PLACED, codes.PLACED), sql(orders, codes.FILLED, codes.CANCELLED)
+    assert set(placed) - set(ended) == {(each.order,) for each in run.trading.books.positions if each.order}
+
+
+@pytest.mark.parametrize("name", ["x" * 300, "loop"], ids=["too long", "a link to itself"])
+def test_a_path_that_cannot_name_a_file_is_bad_input(name):
+    Path("loop").symlink_to("loop")
+    for command in (["status", name], ["open", name, feed(), "--strategy", "buy-and-hold"]):
+        refused = swanwick("paper", *command)
+        assert (refused.status, refused.err.count("\n")) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        "decisions SET figures = 'x'",
+        "journal SET symbol = 'x'",
+        "bars SET close = 'x'",
+        "days SET date = date || 'x'",
+        "health SET value = 'x'",
+    ],
+)
+def test_a_value_that_makes_no_sense_is_reported_as_damage(harm):
+    open_on(feed(), strategy="buy-and-hold")
+    step()
+    sql(f"UPDATE {harm}")
+    refused = swanwick("paper", "verify" if harm.startswith("days") else "status", ACCOUNT)
+    assert (refused.status, "is damaged" in refused.err) == (2, True)

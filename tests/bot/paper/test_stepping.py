@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from bot import paper
+from brokers.errors import InputError
 from brokers.folders import cache_folder
 from tests.bot.paper.accounts import ACCOUNT, Feed, assert_equals_backtest, feed, open_on, plugin, sql
 from tests.scenarios import bars, swanwick
@@ -237,3 +238,31 @@ def test_a_day_on_which_the_strategy_fails_is_rolled_back_reported_and_retried()
     paper.step(ACCOUNT)
     assert swanwick("paper", "status", ACCOUNT).status == 0
     assert_equals_backtest(options)
+
+
+@pytest.mark.parametrize("parameter", ["dict = {1: 2}", "tuple = ((5, 20),)", r"bytes = b'\xff'"])
+def test_a_parameter_that_would_come_back_changed_from_the_file_is_refused(parameter):
+    strategy = plugin(ALWAYS_BUY.replace("(Signal):", f"(Signal):\n    table: {parameter}"))
+    refused = swanwick("paper", "open", ACCOUNT, feed(), "--strategy", strategy)
+    assert (refused.status, "keeper.table" in refused.err, ACCOUNT.exists()) == (2, True, False)
+
+
+def test_a_fully_annotated_parameter_comes_back_as_it_was():
+    text = ALWAYS_BUY.replace("(Signal):", "(Signal):\n    table: dict[int, tuple[int, int]] = {1: (2, 3)}")
+    open_on(feed(), strategy=plugin(text.replace("buy()", "buy(repr(self.table))")))
+    paper.step(ACCOUNT)
+    assert sql("SELECT reason FROM decisions WHERE run = 0") == [("{1: (2, 3)}",)]
+
+
+@pytest.mark.parametrize("key", ["data", "companion"])
+def test_a_table_in_memory_is_refused_as_it_cannot_be_found_again(key):
+    prices = feed()
+    with pytest.raises(InputError, match=f"find its {key} again"):
+        open_on(prices, **{key: prices.table})
+
+
+def test_a_failed_step_prints_no_secret(monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "a-long-token")
+    open_on(feed(), strategy=plugin(ALWAYS_BUY.replace("Decision.buy()", "int('a-long' + '-token')")))
+    failed = swanwick("paper", "step", ACCOUNT)
+    assert ("[secret]" in failed.err, "a-long-token" in failed.err) == (True, False)

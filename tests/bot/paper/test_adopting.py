@@ -1,0 +1,68 @@
+"""Adopting after files have moved, code has been replaced, or an earlier option has lost its meaning."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from bot import paper
+from tests.bot.paper.accounts import ACCOUNT, KEEPER, assert_equals_backtest, feed, open_on, plugin, sql
+from tests.scenarios import swanwick
+
+WITH_NEIGHBOUR = "from own_noise import NOISE" + KEEPER.replace("0.02", "NOISE")
+
+
+def test_a_plugin_that_has_only_moved_carries_on():
+    Path("old").mkdir()
+    Path("old/own_noise.py").write_text("NOISE = 0.02")
+    options = open_on(prices := feed(), strategy=plugin(WITH_NEIGHBOUR, "old/keeper"))
+    prices.grow(4)
+    paper.step(ACCOUNT)
+    shutil.move("old", "new")
+    assert len(paper.adopt(ACCOUNT, strategy="new/keeper.py")) == 1
+    prices.grow(4)
+    assert paper.step(ACCOUNT).notes == []
+    assert_equals_backtest(options, strategy="new/keeper.py")
+    verdict = paper.verify(ACCOUNT)
+    assert (verdict.difference, verdict.notes) == (None, [])
+
+
+def test_verify_takes_the_decisions_of_a_replaced_module_as_recorded_and_replays_the_rest():
+    Path("own_noise.py").write_text("NOISE = 0.02")
+    a, b = feed("A"), feed("B", seed=1)
+    open_on(a, b, strategy=plugin(WITH_NEIGHBOUR), symbols={"B": {"strategy": plugin(name="steady")}})
+    a.grow(4), b.grow(4)
+    paper.step(ACCOUNT)
+    Path("own_noise.py").write_text("NOISE = 0.5")
+    assert "own_noise.py, which has changed" in paper.verify(ACCOUNT).difference.cause
+    paper.adopt(ACCOUNT)
+    a.grow(4), b.grow(4)
+    paper.step(ACCOUNT)
+    verdict = paper.verify(ACCOUNT)
+    assert verdict.difference is None
+    assert f"up to {a.date(33)} are taken as recorded" in verdict.notes[0]
+    sql("UPDATE decisions SET figures = '{}' WHERE date = ?", str(a.date(36)))
+    assert paper.verify(ACCOUNT).difference.date == a.date(36)
+    sql("UPDATE balances SET cash = cash + 1 WHERE run = 0 AND date = ?", str(a.date(31)))
+    assert paper.verify(ACCOUNT).difference.date == a.date(31)
+
+
+@pytest.mark.parametrize("key", ["speed", "keeper.speed"])
+def test_a_parameter_set_at_the_opening_gives_way_to_later_options(key):
+    swanwick("paper", "open", ACCOUNT, feed(), "--strategy", plugin(), "--set", f"{key}=0.5")
+    assert "speed: 0.5 to 0.6" in swanwick("paper", "adopt", ACCOUNT, "--set", "speed=0.6").out
+    other = ["paper", "adopt", ACCOUNT, "--strategy", "buy-and-hold"]
+    assert "not a parameter" in swanwick(*other, "--set", "speed=0.6").err
+    assert "speed: 0.6 to none" in swanwick(*other).out
+
+
+@pytest.mark.parametrize(
+    "own", [{"set": {"symbols.B.strategy": "keeper.py"}}, {"symbols": {"B": {"strategy": "keeper.py"}}}]
+)
+def test_a_symbols_own_plugin_is_found_again_from_any_folder(monkeypatch, own):
+    plugin()
+    open_on(feed("A"), feed("B"), strategy="buy-and-hold", **own)
+    account = ACCOUNT.absolute()
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    assert paper.adopt(account) == []
