@@ -157,17 +157,22 @@ def test_a_kill_before_any_write_of_a_day_leaves_none_of_it(monkeypatch):
     assert_equals_backtest(options)
 
 
-def test_a_plugin_with_state_survives_kills_at_random_across_a_refit_a_dividend_and_a_split():
-    a, b = feed("A", 60, 30, dividends=[36], splits=[48]), feed("B", 60, 30, seed=1, splits=[40])
-    options = open_on(a, companion=str(b), refit="monthly")
+def grow_and_kill(a, b, rows):
+    """Grow two feeds to their ends, killing a step at a random moment before each one that finishes."""
     chance, began = random.Random(0), time.monotonic()
     assert in_child(step) == 0
     duration, killed = time.monotonic() - began, 0
-    while a.shown < 60:
-        a.grow(2), b.grow(2)
+    while a.shown < len(a.table):
+        a.grow(rows), b.grow(rows)
         killed += in_child(step, chance.uniform(0, duration)) == -signal.SIGKILL
         assert in_child(step) == 0
     assert killed
+
+
+def test_a_plugin_with_state_survives_kills_at_random_across_a_refit_a_dividend_and_a_split():
+    a, b = feed("A", 60, 30, dividends=[36], splits=[48]), feed("B", 60, 30, seed=1, splits=[40])
+    options = open_on(a, companion=str(b), refit="monthly")
+    grow_and_kill(a, b, rows=2)
     assert_equals_backtest(options)
     assert paper.status(ACCOUNT).runs[0].decisions["fitted"].sum() == 2
 
@@ -176,14 +181,7 @@ def test_a_portfolio_with_stops_sees_no_future_equals_its_backtest_survives_kill
     a, b = feed("A", 54, 30, seed=1, dividends=[36], splits=[41]), feed("B", 54, 30, seed=2, dividends=[44])
     risk = {"stop_loss": 0.015, "trailing_stop": 0.02, "take_profit": 0.02, "cooldown": 1}
     options = open_on(a, b, market="tw-stock", risk=risk)
-    chance, began = random.Random(0), time.monotonic()
-    assert in_child(step) == 0
-    duration, killed = time.monotonic() - began, 0
-    while a.shown < 54:
-        a.grow(3), b.grow(3)
-        killed += in_child(step, chance.uniform(0, duration)) == -signal.SIGKILL
-        assert in_child(step) == 0
-    assert killed
+    grow_and_kill(a, b, rows=3)
     # The backtest has every bar from the outset, and the account had none of a later step's.
     assert_equals_backtest(options)
 
