@@ -37,10 +37,17 @@ class Talkative(Signal):
 
 
 def seconds_until(browser, file, ready):
-    begun = []
-    with visiting(browser, file.as_uri(), lambda _: begun.append(time.perf_counter())) as opened:
+    """Return the time on the clock, and the CPU time of all the browser's processes."""
+    session, begun = browser.new_browser_cdp_session(), []
+
+    def now():
+        processes = session.send("SystemInfo.getProcessInfo")["processInfo"]
+        return {"clock": time.perf_counter()} | {each["id"]: each["cpuTime"] for each in processes}
+
+    with visiting(browser, file.as_uri(), lambda _: begun.append(now())) as opened:
         ready(opened)
-        return time.perf_counter() - begun[0]
+        spent = {key: seconds - begun[0].get(key, 0) for key, seconds in now().items()}
+    return spent.pop("clock"), sum(spent.values())
 
 
 def main():
@@ -62,8 +69,9 @@ def main():
             "then candles and figures": (report, lambda opened: built(opened, "#candles")),
         }
         rounds = [[seconds_until(browser, *case) for case in cases.values()] for _ in range(3)]
-        for name, least in zip(cases, leasts := np.min(rounds, axis=0), strict=True):
-            print(f"{name}: {least:.2f} s, {least / leasts[0]:.1f} times Plotly alone")
+        leasts = np.min(rounds, axis=0)
+        for name, (clock, cpu) in zip(cases, leasts, strict=True):
+            print(f"{name}: {clock:.1f} s, {clock / leasts[0, 0]:.1f} times Plotly alone; {cpu:.1f} s of CPU")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from bot.paper.statement import Statement, open_orders
 from bot.paper.wording import amount
 from bot.report import curves
 from bot.report.backtest_page import measure_table
-from bot.report.blocks import Block, DayPicker, Finding, Link, Page, Section, Table, Tabs, Tone, Verbatim
+from bot.report.blocks import Block, DayPicker, Finding, Link, Outline, Page, Section, Table, Tabs, Tone
 from bot.report.provenance import without_secrets
 from bot.report.trades import explained_fills, trade_section
 from bot.report.wording import symbols_in_brief
@@ -45,7 +45,7 @@ def account_page(path: Path, reading: Reading, now: dt.datetime) -> Page:
         trade_section({run: explained_fills(run, len(pairs)) for run in statement.runs}),
     ]
     title = f"{path.name}: {symbols_in_brief(statement.charter.symbols)}"
-    return Page(f"Account opened for {statement.charter.start}, {_read_at(now)}", title, sections)
+    return Page(f"Account from {statement.charter.start}, {_read_at(now)}", title, sections)
 
 
 def unreadable_page(path: Path, error: UnreadableError, now: dt.datetime) -> Page:
@@ -75,7 +75,7 @@ def _unreadable(error: UnreadableError) -> Finding:
 def _health(reading: Reading, now: dt.datetime) -> Finding:
     statement, health = reading.statement, reading.statement.health
     tone: Tone = "good"
-    headline, daemon = "Healthy", "No daemon has run it, so it moves only by `swanwick paper step`."
+    headline, daemon = "Healthy", "No daemon has run it, so it moves only when it is stepped by hand."
     if reading.next_run:
         daemon = f"The daemon's next run was planned for {clock_time(reading.next_run.timestamp())}."
         if now > reading.next_run + LONGEST_STEP:
@@ -101,7 +101,7 @@ def _standing(statement: Statement) -> Table:
         rows.append(
             [run.strategy, f"{equity[-1]:,.2f}", f"{last_day:+.2%}", f"{run.measures['total_return']:+.1%}"]
         )
-    return Table("", ["", "Equity", "Last day", "In all"], rows)
+    return Table("", ["", "Equity", "Last day", "Return"], rows)
 
 
 def _orders(pairs: Sequence[tuple[Run, Books]]) -> Block:
@@ -162,9 +162,10 @@ def _equity(run: Run, benchmark: Run, expectation: Expectation, prior: Any) -> l
         curves.line("", days, lows, "#93c5fd", 0.5, showlegend=False, hoverinfo="skip"),
         curves.line("expected range", days, highs, "#93c5fd", 0.5, hoverinfo="skip", **filled),
     ]
+    caption = f"{chart.caption}. Each day has its own range, so a brief stray outside it is to be expected"
     headline, _, figures = str(expectation).partition(": ")
     finding = Finding("plain" if expectation.within else "doubt", headline, [figures.capitalize()])
-    return [finding, replace(chart, traces=[*band, *chart.traces])]
+    return [finding, replace(chart, traces=[*band, *chart.traces], caption=caption)]
 
 
 def _explanation(reading: Reading) -> list[Block]:
@@ -174,5 +175,5 @@ def _explanation(reading: Reading) -> list[Block]:
     near = {"Day before": reading.days[:place][-1:], "Day after": reading.days[place + 1 :][:1]}
     links = [Link(text, f"?day={day}#explanation") for text, days in near.items() for day in days]
     links += [Link("Latest", "?#explanation")] * bool(near["Day after"])
-    story = Verbatim(without_secrets("\n".join(reading.explanation)))
+    story = Outline(without_secrets("\0".join(reading.explanation)).split("\0"))
     return [DayPicker(reading.day, reading.days[0], reading.days[-1], links), story]

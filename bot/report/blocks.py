@@ -73,6 +73,13 @@ class Verbatim:
 
 
 @dataclass(frozen=True)
+class Outline:
+    """Lines that are indented by two spaces a level."""
+
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
 class DayPicker:
     """A form that asks for the page again, about another day."""
 
@@ -89,7 +96,9 @@ class Tabs:
     panes: Mapping[str, Sequence["Block"]]
 
 
-Block: TypeAlias = str | Link | Table | Listing | Chart | Gallery | Finding | Verbatim | DayPicker | Tabs
+Block: TypeAlias = (
+    str | Link | Table | Listing | Chart | Gallery | Finding | Verbatim | Outline | DayPicker | Tabs
+)
 
 
 @dataclass(frozen=True)

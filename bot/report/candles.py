@@ -19,7 +19,7 @@ from brokers.prices import Prices
 from models.sharpe_gap import Floats
 
 MOST_FIGURES = 24  # Of one signal.
-MOST_FIGURE_VALUES = 1_000_000  # On one page.
+MOST_FIGURE_VALUES = 700_000  # On one page.
 OPENING_BARS = 130
 PRICE_HEIGHT, PANEL_HEIGHT = 380, 110
 
@@ -91,7 +91,7 @@ def candle_section(
             symbol = shown.prices.symbol
             own = {name: values[places.get(symbol, [])] for name, values in columns.items()}
             choices[symbol][run.strategy] = [_chart(shown, own, figures[run].get(symbol, {}), stride)]
-    notes: list[Block] = ["Point at a triangle for the trade and its reason. Drag to move through time."]
+    notes: list[Block] = ["Point at a triangle for the trade and its reason. A mouse can drag through time."]
     notes += [
         f"Only the latest {len(table):,} of {run.strategy}'s {len(run.fills):,} fills are marked."
         for run, table in fills.items()

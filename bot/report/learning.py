@@ -15,8 +15,8 @@ from strategies.exhibit import Exhibit
 
 FORECAST, UNCORRECTED = "forecast_close", "raw_close"
 NO_CHANGE = "Guessing no change"
-MOST_FORECASTS = 450_000
-MOST_EXHIBIT_NUMBERS = 150_000
+MOST_FORECASTS = 300_000
+MOST_EXHIBIT_NUMBERS = 120_000
 CHART_WEIGHT = 100  # What an exhibit's frame takes, counted as numbers.
 ACTION_COLOURS = {"buy": GREEN, "hold": GREY, "sell": RED}
 
@@ -113,7 +113,14 @@ def _exhibit_chart(strategy: str, exhibit: Exhibit) -> Chart:
     caption = f"{strategy}: {exhibit.title}"
     if exhibit.kind == "lines":
         traces = [
-            line(name, x, y, ACTION_COLOURS.get(name, colour(place)), 2, hovertemplate="%{x:.4~g}, %{y:.4~g}")
+            line(
+                name,
+                compact(x),
+                compact(y),
+                ACTION_COLOURS.get(name, colour(place)),
+                2,
+                hovertemplate="%{x:.4~g}, %{y:.4~g}",
+            )
             for place, (name, (x, y)) in enumerate(zip(exhibit.names, exhibit.shapes, strict=True))
         ]
         return Chart(caption, traces, {"showlegend": True}, 190, small=True)

@@ -201,7 +201,13 @@ def _choices(sweep: Sweep) -> Iterator[Block]:
     }
     traces = [bars | {"name": name, "y": y, "marker": {"color": tint}} for name, (y, tint) in sharpes.items()]
     stride = len(days) // 16 + 1
-    layout = {"xaxis": {"tickvals": places[::stride], "ticktext": [date[:7] for date in dates[::stride]]}}
+    layout = {
+        "xaxis": {
+            "zeroline": False,
+            "tickvals": places[::stride],
+            "ticktext": [date[:7] for date in dates[::stride]],
+        }
+    }
     yield Chart("The Sharpe ratio that each of the walk-forward's choices had, and then got", traces, layout)
 
 

@@ -11,9 +11,9 @@ from bot.results import Run
 from brokers import codes
 
 # What keeps a page small whatever a strategy does. Each is shared among the page's runs.
-MOST_MARKED = 40_000
+MOST_MARKED = 30_000
 MOST_LISTED = 10_000
-REASON_BYTES = 1_500_000
+REASON_BYTES = 1_000_000
 LONGEST_REASON = 300
 
 _FROM_A_DECISION = (codes.DECISION, codes.RETRY, codes.REMAINDER)
@@ -77,13 +77,13 @@ def _lists(run: Run, fills: pd.DataFrame, room: int) -> Sequence[Block]:
         return [f"{run.strategy} made no trades."]
     if not len(trips := run.trades[::-1][:room]):
         return [f"{run.strategy} finished no round trip.", fill_listing(run, fills[-room:])]
-    money = ("bought", "sold", "costs", "dividends", "profit")
     columns = {
+        "Symbol": trips["symbol"].tolist(),
         "Opened": trips["opened"].to_numpy(),
         "Closed": trips["closed"].to_numpy(),
-        "Symbol": trips["symbol"].tolist(),
-        **{name.title(): trips[name].round(2).tolist() for name in money},
+        "Profit": trips["profit"].round(2).tolist(),
         "Return %": (100 * trips["profit"] / trips["bought"]).round(2).tolist(),
+        **{name.title(): trips[name].round(2).tolist() for name in ("bought", "sold", "costs", "dividends")},
     }
     digits = dict.fromkeys(list(columns)[3:], MONEY)
     caption = _counted("Round trips, from holding none to holding none", len(trips), len(run.trades))

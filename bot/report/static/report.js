@@ -72,7 +72,7 @@
     const layout = {
       font: {family: getComputedStyle(document.body).fontFamily, size: 12, color: "#374151"},
       margin: {t: 8, r: 8, b: 24, l: 8},
-      legend: {orientation: "h", x: 0, y: 1, yanchor: "bottom"},
+      legend: {orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal"},
       hoverlabel: {namelength: -1, align: "left", bgcolor: "#fff", bordercolor: "#9ca3af", font: {color: "#111827"}},
       xaxis: {},
       yaxis: {},

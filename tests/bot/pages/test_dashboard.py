@@ -72,7 +72,7 @@ def test_it_shows_the_holdings_the_orders_and_any_day_and_touches_nothing(monkey
         assert "Healthy" in shown
         assert f"sell {held:.0f} {SYMBOL}" in shown
         assert f"{held * prices.table['close'].iloc[19]:,.2f}" in shown
-        assert "\n".join(paper.explain(ACCOUNT, prices.date(19))) in shown
+        assert all(line in shown for line in paper.explain(ACCOUNT, prices.date(19)))
         # A Sunday is answered with the Friday before it.
         assert "2020-01-17, handled at" in text(client.get("/?day=2020-01-19"))
         assert client.get("/?day=soon").status_code == 422
@@ -179,7 +179,7 @@ def test_on_a_phone_it_draws_the_expected_range_and_follows_the_account(browser)
         assert (lows[0], highs[0], len(lows) > pages.HORIZONS / 2) == (cash, cash, True)
         ends = cash * (1 + expected.lowest_return), cash * (1 + expected.highest_return)
         assert (lows[-1], highs[-1]) == pytest.approx(ends, abs=0.01)
-        assert REASON in page.locator("#explanation pre").inner_text()
+        assert REASON in page.locator("#explanation .outline").inner_text()
         assert_text_stayed_text(page)
         assert_fits_the_screen(page)
 
