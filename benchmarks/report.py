@@ -37,17 +37,19 @@ class Talkative(Signal):
 
 
 def seconds_until(browser, file, ready):
-    """Return the time on the clock, and the CPU time of all the browser's processes."""
-    session, begun = browser.new_browser_cdp_session(), []
+    """Return the time on the clock, and the CPU time of the page's own thread."""
+    watches = []
 
-    def now():
-        processes = session.send("SystemInfo.getProcessInfo")["processInfo"]
-        return {"clock": time.perf_counter()} | {each["id"]: each["cpuTime"] for each in processes}
+    def watch(opened):
+        session = opened.context.new_cdp_session(opened)
+        session.send("Performance.enable", {"timeDomain": "threadTicks"})
+        watches.append((session, time.perf_counter()))
 
-    with visiting(browser, file.as_uri(), lambda _: begun.append(now())) as opened:
+    with visiting(browser, file.as_uri(), watch) as opened:
         ready(opened)
-        spent = {key: seconds - begun[0].get(key, 0) for key, seconds in now().items()}
-    return spent.pop("clock"), sum(spent.values())
+        ((session, begun),) = watches
+        metrics = {each["name"]: each["value"] for each in session.send("Performance.getMetrics")["metrics"]}
+        return time.perf_counter() - begun, metrics["ThreadTime"]
 
 
 def main():

@@ -82,8 +82,11 @@ def _forecast_chart(strategy: str, shown: Shown, forecasts: Mapping[str, Floats]
         "yaxis": {"hoverformat": ",.5~g", "fixedrange": True},
     }
     caption = f"{strategy}: each close, and what was forecast for it the day before"
+    if len(traces) == 3:
+        corrected = ~np.isclose(*list(forecasts.values())[:2], rtol=1e-9, atol=0, equal_nan=True)
+        caption += f". STBC changed {corrected.sum():,} of {len(corrected):,} forecasts"
     return Chart(
-        caption + f" (the last {count:,} days)" * (count < len(forecasts[NO_CHANGE])), traces, layout, 340
+        caption + f". The last {count:,} are drawn" * (count < len(forecasts[NO_CHANGE])), traces, layout, 340
     )
 
 

@@ -43,7 +43,11 @@ def launched():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        flags = ["--disable-gpu", "--disable-quic"]
+        flags = [
+            "--disable-gpu",
+            "--disable-quic",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        ]
         yield playwright.chromium.launch(executable_path=chromium_path(), args=flags, timeout=PATIENCE)
 
 
@@ -54,7 +58,6 @@ def visiting(browser, address, before=lambda page: None, **device):
     faults = []
     with browser.new_context(**device) as context:
         context.set_default_timeout(PATIENCE)
-        context.route(lambda url: not url.startswith(own), lambda route: route.abort())
         page = context.new_page()
         page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))

@@ -99,6 +99,7 @@ def test_candles_trades_and_figures_that_are_prices_share_one_scale_through_a_sp
     assert (drawn["score"]["yaxis"], list(drawn["score"]["y"])) == ("y2", [50] * 4)
 
     # The price gains a tenth each day, so the forecast is exact, and the others miss by 10% and by 1/11.
+    assert "STBC changed 3 of 3" in blocks(page, "Models", Gallery)[0].choices["A"][0].caption
     (errors,) = blocks(page, "Models", Table)
     expected = [["With STBC", "0.00%"], ["Without STBC", "10.00%"], ["Guessing no change", "9.09%"]]
     assert [row[1:3] for row in errors.rows] == expected
