@@ -29,7 +29,7 @@ HOME = Link("All accounts", "/")
 
 
 def account_page(path: Path, reading: Reading, now: dt.datetime) -> Page:
-    statement = reading.statement
+    statement, exchange = reading.statement, reading.statement.charter.exchange
     pairs = list(zip(statement.runs, statement.books, strict=True))
     priors = [*statement.priors, *[None] * len(pairs)]
     equity = {
@@ -38,14 +38,15 @@ def account_page(path: Path, reading: Reading, now: dt.datetime) -> Page:
     }
     sections = [
         Section("", [_health(reading, now), _standing(statement)], "Health"),
-        Section("Orders for the next open", [_orders(pairs)], "Orders"),
+        Section("Open orders" if exchange.name else "Orders for the next open", [_orders(pairs)], "Orders"),
         Section("Holdings", [_holdings(pairs)], "Holdings"),
         Section("Equity and its expected range", [Tabs(equity), measure_table(statement.compared)], "Equity"),
         Section("A day explained", _explanation(reading), "Explanation"),
         trade_section({run: explained_fills(run, len(pairs)) for run in statement.runs}),
     ]
     title = f"{path.name}: {symbols_in_brief(statement.charter.symbols)}"
-    return Page(f"Account from {statement.charter.start}, {_read_at(now)}", title, sections)
+    kind = f"Account on {exchange.place}" if exchange.name else "Paper account"
+    return Page(f"{kind}, from {statement.charter.start}, {_read_at(now)}", title, sections)
 
 
 def unreadable_page(path: Path, error: UnreadableError, now: dt.datetime) -> Page:

@@ -25,7 +25,11 @@ def period_returns(run: Run, unit: str) -> dict[str, float]:
 
 def monthly_section(runs: Sequence[Run]) -> Section:
     def cell(value: float | None, full: float) -> Shaded | str:
-        return "" if value is None else Shaded(f"{100 * value:+.1f}" if value else "0.0", value / full)
+        return (
+            ""
+            if value is None
+            else Shaded(f"{100 * value:+.1f}" if abs(value) >= 5e-4 else "0.0", value / full)
+        )
 
     held, panes = period_returns(runs[-1], "Y"), {}
     for run in runs:

@@ -25,7 +25,8 @@ from models.sharpe_gap import Floats
 MOST_POINTS = 2000
 MOST_MAPS = 15
 MOST_STEPS, BINS = 60, 12  # A key with more distinct numbers than the first is cut into the second's ranges.
-MOST_LABELLED_CELLS = 80
+MOST_LABELLED_STEPS = 9
+FEWEST_STRETCH_DAYS = 15  # A Sharpe ratio of fewer is all noise, and would dwarf the others.
 
 
 def sweep_page(sweep: Sweep) -> Page:
@@ -107,7 +108,7 @@ def _heat_map(sweep: Sweep, steps: dict[str, tuple[list[str], NDArray[np.intp]]]
         "colorbar": {"thickness": 12, "outlinewidth": 0},
         "hovertext": [[f"{across}={x}" + f" {up}={y}" * bool(up) for x in columns] for y in rows],
         "hovertemplate": "%{hovertext}<br>Sharpe %{z:.2f}<extra></extra>",
-        "texttemplate": "%{z:.2f}" * (table.size <= MOST_LABELLED_CELLS),
+        "texttemplate": "%{z:.2f}" * (max(table.shape) <= MOST_LABELLED_STEPS),
         "hoverongaps": False,
         "xgap": 1,
         "ygap": 1,
@@ -129,7 +130,7 @@ def _heat_map(sweep: Sweep, steps: dict[str, tuple[list[str], NDArray[np.intp]]]
         "below. Trust a broad patch more than a lone peak."
     )
     layout = {"xaxis": axis(across, columns), "yaxis": axis(up, rows)}
-    return Chart(caption, [trace], layout, min(480, 90 + 45 * len(rows)))
+    return Chart(caption, [trace], layout, min(500, 210 + 40 * len(rows)))
 
 
 def sharpes_by_half(sweep: Sweep) -> tuple[np.datetime64, Floats]:
@@ -186,7 +187,10 @@ def _choices(sweep: Sweep) -> Iterator[Block]:
     balances, days = joined.run.trading.balances, [choice.day for choice in joined.choices]
     begins = np.searchsorted(balances["day"], days).tolist()
     stretches = [balances["equity"][a : b + 1] for a, b in pairwise([*begins, len(balances)])]
-    later = [performance.sharpe(performance.daily_returns(e), joined.run.days_per_year) for e in stretches]
+    later = [
+        performance.sharpe(returns, joined.run.days_per_year) if len(returns) >= FEWEST_STRETCH_DAYS else None
+        for returns in map(performance.daily_returns, stretches)
+    ]
     places, dates = list(range(len(days))), [str(np.datetime64(day, "D")) for day in days]
     names = [words.named(sweep, choice.variant) for choice in joined.choices]
     bars = {
@@ -208,7 +212,9 @@ def _choices(sweep: Sweep) -> Iterator[Block]:
             "ticktext": [date[:7] for date in dates[::stride]],
         }
     }
-    yield Chart("The Sharpe ratio that each of the walk-forward's choices had, and then got", traces, layout)
+    caption = "The Sharpe ratio that each of the walk-forward's choices had, and then got."
+    caption += f" A stretch of under {FEWEST_STRETCH_DAYS} days has none." * (None in later)
+    yield Chart(caption, traces, layout)
 
 
 def _trials(sweep: Sweep) -> Listing:
