@@ -83,7 +83,8 @@ def _forecast_chart(strategy: str, shown: Shown, forecasts: Mapping[str, Floats]
     }
     caption = f"{strategy}: each close, and what was forecast for it the day before"
     if len(traces) == 3:
-        corrected = ~np.isclose(*list(forecasts.values())[:2], rtol=1e-9, atol=0, equal_nan=True)
+        after, before, _ = forecasts.values()
+        corrected = ~np.isclose(after, before, rtol=1e-9, atol=0, equal_nan=True)
         caption += f". STBC changed {corrected.sum():,} of {len(corrected):,} forecasts"
     return Chart(
         caption + f". The last {count:,} are drawn" * (count < len(forecasts[NO_CHANGE])), traces, layout, 340
