@@ -31,6 +31,16 @@ def reference(sets, rules, points=1001):
     return control.ControlSystemSimulation(control.ControlSystem(system), cache=False)
 
 
+def assert_agreement(inputs, sets, rules, simulation):
+    scores = fuzzy.infer(inputs, sets, rules)[:, 3]
+    assert np.isfinite(scores).any()
+    for row, score in zip(inputs, scores, strict=True):
+        simulation.reset()
+        simulation.inputs(dict(zip("kdrxy", row, strict=False)))
+        simulation.compute()
+        assert score == pytest.approx(simulation.output.get("action", np.nan), abs=0.01, nan_ok=True)
+
+
 def mutant(seed):
     return fuzzy.sets_from_genes(np.random.default_rng(seed).integers(0, 101, 16).astype(float))
 
@@ -47,14 +57,7 @@ def mutant(seed):
 )
 def test_inference_agrees_with_scikit_fuzzy(sets, rules):
     inputs = np.random.default_rng(1).uniform(0, 100, (25, 3))
-    scores = fuzzy.infer(inputs, sets, RULES[rules])[:, 3]
-    simulation = reference(sets, RULES[rules])
-    assert np.isfinite(scores).any()
-    for row, score in zip(inputs, scores, strict=True):
-        simulation.reset()
-        simulation.inputs(dict(zip("kdr", row, strict=True)))
-        simulation.compute()
-        assert score == pytest.approx(simulation.output.get("action", np.nan), abs=0.01, nan_ok=True)
+    assert_agreement(inputs, sets, RULES[rules], reference(sets, RULES[rules]))
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -64,16 +67,7 @@ def test_further_oscillators_argue_for_buying_when_low_and_for_selling_when_high
     for side in (BUY, SELL):
         rules += [(free, free, free, side, free, side), (free, free, free, free, side, side)]
     sets, inputs = TABLE_9[[0, 1, 2, 2, 0, 3]], np.random.default_rng(1).uniform(0, 100, (8, 5))
-    scores, simulation = (
-        fuzzy.infer(inputs, sets, fuzzy.rules_with(RULES["short"], 2))[:, 3],
-        reference(sets, rules),
-    )
-    assert np.isfinite(scores).any()
-    for row, score in zip(inputs, scores, strict=True):
-        simulation.reset()
-        simulation.inputs(dict(zip("kdrxy", row, strict=True)))
-        simulation.compute()
-        assert score == pytest.approx(simulation.output.get("action", np.nan), abs=0.01, nan_ok=True)
+    assert_agreement(inputs, sets, fuzzy.rules_with(RULES["short"], 2), reference(sets, rules))
 
 
 @pytest.mark.parametrize(
