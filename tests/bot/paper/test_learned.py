@@ -12,6 +12,7 @@ from tests.bot.paper.accounts import ACCOUNT, assert_equals_backtest, feed, open
 from tests.scenarios import SMALL
 
 TRAINED, RESUMED = 1, 0
+PAPERS = {name: SMALL[name] for name in ("lstm-fuzzy", "w2v")}
 
 # Each step is forked from a parent that has imported the libraries and run nothing, to save their start-up.
 STEPS = f"""
@@ -36,7 +37,7 @@ for line in sys.stdin:
 def test_lstm_fuzzy_and_w2v_equal_their_backtest_across_a_refit_a_dividend_and_a_split():
     # Row 174 is the first of September, and so a refit.
     a, c = feed("A", 182, 168, seed=4, dividends=[171], splits=[177]), feed("C", 182, 168, seed=1)
-    options = open_on(a, companion=str(c), strategy=[*SMALL], parameters=SMALL, refit="monthly")
+    options = open_on(a, companion=str(c), strategy=[*PAPERS], parameters=PAPERS, refit="monthly")
     chance, pipe = random.Random(1), subprocess.PIPE
     with subprocess.Popen([sys.executable, "-P", "-c", STEPS], stdin=pipe, stdout=pipe, text=True) as parent:
 
