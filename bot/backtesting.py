@@ -88,14 +88,14 @@ class Backtest:
 
 def run_job(job: Job) -> Backtest:
     """Backtest a prepared job."""
-    run = loop.run
+    run, run_benchmark = loop.run, loop.run_whole
     if job.settings.engine == "fast":
         from strategies import fast  # Only this engine waits for numba.
 
-        run = fast.run
+        run = run_benchmark = fast.run
     runs = [Run.of(plan.name, run(plan, job.limits, job.books)) for plan in job.plans]
     return Backtest(
-        job, runs, Run.of(job.benchmark.name, run(job.benchmark, job.benchmark_limits, job.books))
+        job, runs, Run.of(job.benchmark.name, run_benchmark(job.benchmark, job.benchmark_limits, job.books))
     )
 
 

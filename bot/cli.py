@@ -1,5 +1,6 @@
 """The `swanwick` command. Commands import their work when they run, so that `--help` is quick."""
 
+import gc
 import sys
 
 import typer
@@ -29,6 +30,7 @@ app.command()(serve.serve)
 
 def main() -> None:
     """Run a command. Exit 0 when done, 1 when a check or run failed, and 2 on bad input."""
+    gc.set_threshold(100_000)  # A run keeps a small tuple for every decision, and they form no cycles.
     arguments = [argument for argument in sys.argv[1:] if argument != "--traceback"]
     try:
         app(arguments, prog_name="swanwick")

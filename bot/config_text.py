@@ -32,6 +32,7 @@ _EXAMPLES = {
     "market": "us",
     "start": dt.date(2008, 1, 1),
     "end": dt.date(2012, 12, 31),
+    "chosen_until": dt.date(2007, 12, 31),
     "cash": 10_000,
     "slippage": 0.0005,
 }

@@ -119,6 +119,10 @@ def plan_job(settings: Settings, universe: Universe, lineup: Lineup) -> Job:
         for symbol, recipe in filled.own.items()
         if filled.runs
     ]
+    if settings.chosen_until and np.datetime64(benchmark.day_before + 1, "D") < np.datetime64(
+        settings.chosen_until
+    ):
+        notes.append(f"In-sample up to {settings.chosen_until}: these settings were chosen on those days.")
     if unused := sorted(set(settings.symbols) - {prices.symbol for prices in universe.series}):
         notes.append(f"The settings for {', '.join(unused)} are unused, as this run has no such symbol.")
     return Job(

@@ -59,7 +59,7 @@ def _flattened(
 ) -> dict[str, Any]:
     """Return `[parameters]` as KEY and NAME.KEY, less the tables of strategies that are not in this run."""
     names = [recipe.name for recipe in recipes]
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in parameters.items():
         if isinstance(value, Mapping) and key in names:
             flat |= {f"{key}.{name}": each for name, each in value.items()}

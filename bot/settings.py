@@ -61,6 +61,9 @@ class Settings(BaseModel):
     market: str | None = Field(None, description="Costs and rules. By default, what the data implies.")
     start: Day | None = Field(None, description="The first decision. By default, once warm-up is met.")
     end: Day | None = Field(None, description="The last day of a backtest.")
+    chosen_until: Day | None = Field(
+        None, description="The last day on which these settings were chosen. Results up to it are in-sample."
+    )
     cash: float | None = Field(None, gt=0, le=1e15, description="Starting cash. By default, the market's.")
     slippage: float | None = Field(None, ge=0, lt=1, description="In place of the market's slippage.")
     refit: Refit = Field("yearly", description="How often strategies learn from scratch.")
@@ -105,13 +108,23 @@ class Settings(BaseModel):
             )
         if self.slippage is not None:
             changes["slippage"] = self.slippage
-        changes |= {
-            key.removeprefix("market."): v for key, v in self.set.items() if key.startswith("market.")
-        }
+        changes |= self._market_changes
         try:
             return Market.model_validate({**dict(MARKETS[like]), **changes, "name": name})
         except ValidationError as error:
             raise InputError(first_problem(error, list(Market.model_fields), f"markets.{name}.")) from error
+
+    def for_config(self, markets: Iterable[Market]) -> "Settings":
+        """Return the same settings with `--set market.KEY`, which no file can say, written into tables."""
+        costs = self._market_changes
+        slippage = costs.pop("slippage", None)  # In a config, this key wins over a market's.
+        return self.changed(
+            {"slippage": slippage, "markets": {m.name: costs for m in markets} if costs else None}
+        )
+
+    @property
+    def _market_changes(self) -> dict[str, Any]:
+        return {key.removeprefix("market."): v for key, v in self.set.items() if key.startswith("market.")}
 
     def changed(self, options: Mapping[str, Any]) -> "Settings":
         """Return these settings overridden by options. None leaves a setting alone, and tables merge."""

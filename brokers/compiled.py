@@ -22,9 +22,7 @@ from brokers.rules.risk import Limits
 from brokers.rules.session import close_session, open_session
 from brokers.rules.sizing import act, is_settled
 from brokers.tape import Tape
-from brokers.trading import BALANCE, ENTRY, Trading, last_of_each_day
-
-INTENT = np.dtype([("action", int), ("fraction", float), ("buy_limit", float), ("sell_limit", float)])
+from brokers.trading import BALANCE, ENTRY, INTENT, Trading, last_of_each_day
 
 
 def _records(values: Sequence[Any]) -> NDArray[Any]:

@@ -18,6 +18,7 @@ class Balance(NamedTuple):
     equity: float
 
 
+INTENT = np.dtype([("action", int), ("fraction", float), ("buy_limit", float), ("sell_limit", float)])
 ENTRY = np.dtype(list(Entry.__annotations__.items()))
 BALANCE = np.dtype(list(Balance.__annotations__.items()))
 

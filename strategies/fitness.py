@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from brokers import codes, performance
 from brokers.account import Books
 from brokers.bars import Bars
-from brokers.compiled import INTENT, CompiledBroker
+from brokers.compiled import CompiledBroker
 from brokers.prices import Prices
 from brokers.rules.risk import Limits
 from brokers.tape import Tape
+from brokers.trading import INTENT
 from strategies.decision import Decisions
 from strategies.signal import Context
 

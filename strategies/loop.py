@@ -14,7 +14,7 @@ from strategies import cache
 from strategies.progress import report_steps
 from strategies.signal import Signal
 from strategies.walk import Advice, Plan, walk
-from strategies.whole_array import compare_forms
+from strategies.whole_array import QUICK_SAMPLE, advice_of, compare_forms, whole_array_intents
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,15 @@ def run(plan: Plan, limits: Limits, books: Books) -> Stretch:
     """Handle all of a plan's bars with new signals, or with their decisions from the cache."""
     tape = Tape.of(plan.universe, after=plan.day_before)
     return trade(tape, books, limits, all_advice(plan, tape))
+
+
+def run_whole(plan: Plan, limits: Limits, books: Books) -> Stretch:
+    """Do as `run` does, but from a spot-checked whole-array form if there is one. It is for the benchmark."""
+    tape = Tape.of(plan.universe, after=plan.day_before)
+    records = whole_array_intents(plan, tape, QUICK_SAMPLE)
+    return trade(
+        tape, books, limits, all_advice(plan, tape) if records is None else advice_of(plan, tape, records)
+    )
 
 
 def all_advice(plan: Plan, tape: Tape) -> Sequence[Advice | None]:

@@ -2,10 +2,15 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from brokers import codes
 from brokers.bars import Bars, whole_bars
 from brokers.tape import Tape
+from brokers.trading import INTENT
 from strategies.decision import Decision, Decisions
 from strategies.errors import described
 from strategies.walk import Advice, Plan, Seat, fail
@@ -70,6 +75,30 @@ def spot_checked(seat: Seat, bars: Bars, size: int) -> Decisions | None:
         except Exception:
             return None
     return whole
+
+
+def whole_array_intents(plan: Plan, tape: Tape, sample: int) -> NDArray[Any] | None:
+    """Return an `INTENT` record for each bar from the whole-array forms, if all pass a spot check."""
+    records = np.zeros(len(tape.bars), INTENT)
+    for symbol, seat in enumerate(plan.seats):
+        days = len(plan.universe[symbol]) - seat.first_row
+        if days <= 0:
+            continue
+        if not seat.recipe.has_whole_array_form or not (
+            whole := spot_checked(seat, plan_bars(plan)[symbol], sample)
+        ):
+            return None
+        places = tape.places[symbol][-days:] if len(plan.seats) > 1 else slice(-days, None)
+        records["action"][places], records["fraction"][places] = whole.action[-days:], whole.fraction[-days:]
+    return records
+
+
+def advice_of(plan: Plan, tape: Tape, records: NDArray[Any]) -> list[Advice | None]:
+    """Return whole-array records as advice, which has no reasons or figures."""
+    begun = tape.bars["row"] >= np.array([seat.first_row for seat in plan.seats])[tape.bars["symbol"]]
+    asked = list(zip(records["action"].tolist(), records["fraction"].tolist(), strict=True))
+    kinds = {each: Advice(Decision(*each, 0.0, 0.0, "", None)) for each in set(asked)}
+    return [kinds[each] if started else None for each, started in zip(asked, begun.tolist(), strict=True)]
 
 
 def compare_forms(plan: Plan, tape: Tape, advice: Sequence[Advice | None]) -> None:

@@ -42,7 +42,8 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Try many settings, and say whether the best is luck."""
-    from bot.research.folder import REPORT, check_folder
+    from bot.report.folder import check_folder
+    from bot.research.folder import MARKS, REPORT
     from bot.research.grid import parse_grid
     from bot.research.sweeping import run_sweep
     from bot.terminal import print_json, working
@@ -50,7 +51,7 @@ def sweep(
     how: dict[str, Any] = {"budget": budget, "reselect": reselect, "jobs": jobs, "scheduler": scheduler}
     axes = parse_grid(grid or [])
     with working():
-        check_folder(settings.out)
+        check_folder(settings.out, MARKS)
         result = run_sweep(settings, axes, **how)
         config = result.save(settings.out)
     if as_json:

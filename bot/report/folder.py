@@ -1,7 +1,7 @@
 """A backtest's output folder."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 REPORT = "report.html"
 TABLES = ("decisions", "orders", "fills", "equity", "trades", "journal")
+# The start of each table's heading, so that a file of the user's is not mistaken for one.
+MARKS = {f"{name}.csv": "strategy,symbol," if name == "trades" else "strategy,date," for name in TABLES}
+MARKS[REPORT] = page.MARK
 
 
 @contextmanager
@@ -32,15 +35,17 @@ def writing_to(folder: Path) -> Iterator[None]:
         raise InputError(f"{problem}. Close it if it is open, or choose another --out.") from error
 
 
-def check_folder(folder: Path) -> None:
-    """Refuse a folder that cannot be written, or that has files of the user's own under the same names."""
+def check_folder(folder: Path, marks: Mapping[str, str] = MARKS) -> None:
+    """Refuse a folder that cannot be written, or that has files of the user's own under the same names.
+
+    `marks` gives, for each file to be written, some text that an earlier result has near its start.
+    """
     with writing_to(folder):
         tempfile.TemporaryFile(dir=folder).close()
-        marks = {f"{name}.csv": b"strategy," for name in TABLES} | {REPORT: page.MARK.encode()}
         for name, mark in marks.items():
             if (path := folder / name).exists() and path.stat().st_size:
                 with path.open("rb") as file:
-                    if mark not in file.read(300):
+                    if mark.encode() not in file.read(10_000):
                         raise InputError(
                             f"{path} is no earlier result, and would be lost. Choose another --out."
                         )

@@ -47,7 +47,8 @@ def repeat_section(job: Job, how: Sequence[Block]) -> Section:
 
 def config_text(job: Job) -> str:
     """Return a config that repeats a job from any folder, with every parameter spelled out but no secret."""
-    settings, universe = job.settings, job.universe
+    universe = job.universe
+    settings = job.settings.for_config(prices.market for prices in universe.prices)
     lineup = job.lineup.with_parameters(settings)
     values: dict[str, Any] = {"data": list(universe.addresses[: len(universe.prices)])}
     if universe.companion is not None:
@@ -59,9 +60,6 @@ def config_text(job: Job) -> str:
     values |= {"cash": job.books.account.cash, "seed": settings.seed, "refit": settings.refit}
     for symbol, recipe in lineup.own.items():
         values["symbols"][symbol]["strategy"] = recipe.address
-    costs = {key.removeprefix("market."): v for key, v in settings.set.items() if key.startswith("market.")}
-    for name in {prices.market.name for prices in universe.prices} if costs else ():
-        values.setdefault("markets", {}).setdefault(name, {}).update(costs)
     recipes = [*lineup.runs, *lineup.own.values()]
     values["parameters"] = {recipe.name: _parameters(recipe) for recipe in recipes}
     return without_secrets(tomli_w.dumps(values) + "".join(_unrepeatable(job, recipes)))

@@ -72,8 +72,9 @@ def conditions(backtest: "Backtest") -> list[str]:
         listed = ", ".join(f"{name} {value:g}" for name, value in rules.items())
         lines.append(f"Risk rules, which the benchmark does not follow: {listed}.")
     if any(run.decisions["fitted"].any() for run in backtest.runs):
+        label = "Walk-forward" if job.settings.chosen_until else "Out-of-sample"
         lines.append(
-            "Out-of-sample: each decision came from models fitted on days up to its own "
+            f"{label}: each decision came from models fitted on days up to its own "
             f"(refit {job.settings.refit}, seed {job.settings.seed}). Another seed can differ widely."
         )
     return lines

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brokers.account import Books
-from brokers.compiled import INTENT, CompiledBroker
+from brokers.compiled import CompiledBroker
 from brokers.prices import COLUMNS, Prices
 from brokers.rules.risk import Limits
 from brokers.tape import Tape
-from brokers.trading import Trading
+from brokers.trading import INTENT, Trading
 from strategies import Decisions
 
 FEWEST_TRAINING_DAYS = 300

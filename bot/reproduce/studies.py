@@ -2,14 +2,14 @@
 
 import json
 import os
-import tempfile
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from joblib import cpu_count
 
-from bot.report.folder import writing_to
+from bot.report.folder import check_folder, writing_to
+from bot.report.page import MARK
 from bot.reproduce.document import QUICK, Document, page
 from brokers.errors import InputError, suggest
 from brokers.feeds import DataSettings
@@ -44,17 +44,9 @@ def checked_files(folder: Path, study: str, quick: bool) -> list[Path]:
     """Return the paths of the report and the JSON, unless they cannot be written or hold something else."""
     check_study(study)
     name = f"{study}-quick" if quick else study  # A quick run must not replace a full one.
-    marks = {folder / f"{name}.html": b'content="Swanwick"', folder / f"{name}.json": b'{"study": '}
-    with writing_to(folder):
-        tempfile.TemporaryFile(dir=folder).close()
-        for path, mark in marks.items():
-            if path.exists() and path.stat().st_size:
-                with path.open("rb") as file:
-                    if mark not in file.read(300):
-                        raise InputError(
-                            f"{path} is no earlier result, and would be lost. Choose another --out."
-                        )
-    return list(marks)
+    marks = {f"{name}.html": MARK, f"{name}.json": '{"study": '}
+    check_folder(folder, marks)
+    return [folder / each for each in marks]
 
 
 def check_study(study: str) -> None:

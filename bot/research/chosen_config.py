@@ -20,11 +20,13 @@ def chosen_config(sweep: "Sweep") -> str:
     bench, variant = sweep.bench, sweep.choices[-1].variant
     own = bench.parameter_keys[variant.run]
     settings = changed(bench.settings, {k: value for k, value in variant.params.items() if k not in own})
+    settings = settings.for_config(prices.market for prices in bench.universe.prices)
     recipes = dict(
         zip(bench.universe.symbols, (s.recipe for s in bench.setup(variant).plan.seats), strict=True)
     )
     unwanted = {"data", "companion", "strategy", "start", "end", "out", "parameters", "set"}
     values = settings.model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude=unwanted)
+    values["chosen_until"] = max(prices.date[-1] for prices in bench.universe.prices).item()
 
     missing = []
     for key, sources in (
@@ -46,12 +48,6 @@ def chosen_config(sweep: "Sweep") -> str:
     if settings.strategy_folders:
         values["strategy_folders"] = [str(Path(folder).absolute()) for folder in settings.strategy_folders]
     values["parameters"] = {recipe.name: _parameters(recipe) for recipe in recipes.values()}
-
-    costs = {key.removeprefix("market."): v for key, v in settings.set.items() if key.startswith("market.")}
-    if "slippage" in costs:
-        values["slippage"] = costs.pop("slippage")  # In a config, this key wins over a market's.
-    for name in {prices.market.name for prices in bench.universe.prices} if costs else ():
-        values.setdefault("markets", {}).setdefault(name, {}).update(costs)
     heading = f"{MARK} on all of its days, where results are in-sample. Expect the walk-forward's instead."
     return "\n".join([heading, *missing, "", tomli_w.dumps(values)])
 

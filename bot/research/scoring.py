@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from bot.research.bench import Bench, Setup, Variant
 from bot.research.workers import Failure
 from brokers import codes, performance
-from brokers.compiled import INTENT
 from brokers.folders import cache_folder
-from brokers.trading import Trading
+from brokers.trading import INTENT, Trading
 from models.sharpe_gap import Floats
 from strategies import fast
 from strategies.errors import SignalError

@@ -20,6 +20,9 @@ class BuyAndHold(Signal):
     def decide(self, bars: Bars) -> Decision:
         return Decision.buy("buy and hold", reinvest=True)
 
+    def decide_all(self, bars: Bars) -> Decisions:
+        return Decisions.where(buy=np.ones(len(bars), dtype=bool), sell=False, reinvest=True)
+
 
 class MaCross(Signal):
     """Hold while the fast moving average is above the slow one."""

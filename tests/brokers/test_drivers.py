@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 
 from brokers import codes
 from brokers.account import Books
-from brokers.compiled import INTENT, CompiledBroker
+from brokers.compiled import CompiledBroker
 from brokers.markets import MARKETS
 from brokers.policy import Portfolio, Risk
 from brokers.prices import COLUMNS, Prices
 from brokers.rules.orders import Entry
 from brokers.rules.risk import Limits
 from brokers.tape import Tape
+from brokers.trading import INTENT
 from strategies import Decision, loop
 from strategies.walk import Advice
 from tests.scenarios import random_walk

@@ -15,9 +15,9 @@ from bot.reproduce.periods import Period, days_until, intents
 from bot.reproduce.russell50 import paper
 from bot.reproduce.russell50.sample import MARKET
 from brokers.bars import whole_bars
-from brokers.compiled import INTENT
 from brokers.prices import Prices
 from brokers.rules.costs import Terms, round_trip_cost, round_up
+from brokers.trading import INTENT
 from models import future_teller
 from models.candle_words import Vocabulary, contexts, sentences, shapes, word_vectors
 from models.indicators import Floats

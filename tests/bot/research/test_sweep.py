@@ -337,6 +337,7 @@ def test_the_chosen_config_repeats_the_chosen_trial_from_any_folder(tmp_path, mo
     monkeypatch.chdir(tmp_path / "out")
     (run,) = swanwick("backtest", "--config", "chosen.toml", "--json").json["runs"]
     assert result["chosen"]["params"] == result["best"]["params"]
+    assert f"In-sample up to {run['end']}" in swanwick("backtest", "--config", "chosen.toml").out
     assert run["total_return"] == result["best"]["total_return"]
 
 
