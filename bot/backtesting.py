@@ -15,6 +15,7 @@ from bot.research import trial_log
 from bot.research.trial_log import Tried
 from bot.research.verdict import Verdict, judge, trials_of
 from bot.results import Run
+from bot.tables import decision_table
 from brokers.errors import InputError
 from strategies import loop
 
@@ -94,9 +95,13 @@ def run_job(job: Job) -> Backtest:
 
         run = run_benchmark = fast.run
     runs = [Run.of(plan.name, run(plan, job.limits, job.books)) for plan in job.plans]
-    return Backtest(
-        job, runs, Run.of(job.benchmark.name, run_benchmark(job.benchmark, job.benchmark_limits, job.books))
-    )
+    held = run_benchmark(job.benchmark, job.benchmark_limits, job.books)
+
+    def reasoned() -> pd.DataFrame:
+        """The whole-array form gives no reasons, so the few who read these decisions wait for a walk."""
+        return decision_table(held.tape, loop.all_advice(job.benchmark, held.tape))
+
+    return Backtest(job, runs, replace(Run.of(job.benchmark.name, held), read_decisions=reasoned))
 
 
 def try_job(job: Job, seeds: int = 0, permutations: int = 0, jobs: int | None = None) -> Backtest:

@@ -48,9 +48,9 @@ def make_importable(folder: Path, source: str) -> None:
         forget(files)  # A notebook outlives edits.
     _texts.update(files)
     others = _folders - {str(folder)}
-    for name in {file.relative_to(folder).parts[0].removesuffix(".py") for file in files}:
-        for other in map(Path, others):
-            forget([other / f"{name}.py", *(other / name).rglob("*.py")])
+    names = {file.relative_to(folder).parts[0].removesuffix(".py") for file in files}
+    namesakes = [Path(other, name) for other in others for name in names]
+    forget([file for each in namesakes for file in (Path(f"{each}.py"), *each.rglob("*.py"))])
     if str(folder) in _folders or str(folder) not in sys.path:
         _folders.add(str(folder))
         installed = [entry for entry in sys.path if entry not in _folders]

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,9 @@ from brokers.rules.orders import Entry
 
 SENDING_SECONDS = 20
 MOST_FILLS = 20
+
+# Chat services would alert a whole channel for these in a symbol or a reason.
+_MENTION = re.compile(r"@(?=everyone|here|channel|all\b)")
 
 
 class Herald:
@@ -67,7 +71,7 @@ def send(title: str, body: str, alarm: bool = False) -> bool:
     def deliver(service: object) -> None:
         kind = apprise.NotifyType.FAILURE if alarm else apprise.NotifyType.INFO
         with suppress(Exception):
-            text = health.redacted(body)
+            text = _MENTION.sub("@\N{ZERO WIDTH SPACE}", health.redacted(body))
             if apprise.Apprise(service).notify(text, title, kind, body_format=apprise.NotifyFormat.TEXT):
                 taken.set()
 
