@@ -81,12 +81,12 @@ def us_stocks(data: Path, every: int) -> list[Path]:
     return sorted((data / "us").glob("*.csv"))[::every]
 
 
-def ensemble(data: Path, portfolio: str, seed: int = 0) -> None:
+def ensemble(data: Path, portfolio: str) -> None:
     """The shipped defaults, beside the same sizing with nothing learned, the plain rule and holding."""
     path, market, start = PORTFOLIOS[portfolio]
     strategies = ["ensemble", Ensemble(seeds=0), "plain-rule"]
     files = us_stocks(data, 10) if portfolio == "US-sample" else data / path
-    result = backtest(files, strategies, market=market, start=start, seed=seed)
+    result = backtest(files, strategies, market=market, start=start)
     table = result.summary[["sharpe", "max_drawdown", "cagr", "volatility", "exposure"]].copy()
     returns = result.equity.pct_change().dropna()
     for run in result.compared:
@@ -99,13 +99,7 @@ def ensemble(data: Path, portfolio: str, seed: int = 0) -> None:
         if "risk" in run.decisions and "close_lower" in run.decisions:
             figures |= risk_figures(run)
         table.loc[run.strategy, list(figures)] = list(figures.values())
-    show(f"{portfolio}, seed {seed}", table.rename(index={"ensemble (2)": "nothing learned"}))
-
-
-def other_seeds(data: Path) -> None:
-    for portfolio in ("BTC", "0050"):
-        for seed in (1, 2):
-            ensemble(data, portfolio, seed)
+    show(portfolio, table.rename(index={"ensemble (2)": "nothing learned"}))
 
 
 def fuzzy_run(data: Path, case: tuple[str, str, str], seed: int, **settings: object) -> dict[str, float]:
@@ -167,7 +161,6 @@ def w2v(data: Path) -> None:
 
 STUDIES = {
     **{portfolio: partial(ensemble, portfolio=portfolio) for portfolio in PORTFOLIOS},
-    "seeds": other_seeds,
     "fuzzy": partial(fuzzy, cases=FUZZY_CASES, variants=FUZZY_VARIANTS),
     "levels": levels,
     "w2v": w2v,
