@@ -137,6 +137,19 @@ def test_so_is_hindsight_stored_without_the_prices():
     assert "foretells ACME's true moves" in found["outside data"]
 
 
+@pytest.mark.parametrize(("file", "outcome"), [(".library/x.json", "passed"), ("mine/x.json", "not checked")])
+def test_a_librarys_settings_are_not_taken_for_the_users_data(file, outcome, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    Path(file).parent.mkdir()
+    Path(file).write_text("{}")
+    plant(
+        f"open('{file}').close()\nclass Planted(Signal):\n    def decide(self, bars): return Decision.buy()"
+    )
+    assert {each.check: each.outcome for each in check("ACME.csv", "planted.py").findings}[
+        "outside data"
+    ] == outcome
+
+
 def test_a_helper_module_that_reads_the_prices_is_caught():
     Path("features.py").write_text("import pandas as pd\nMEAN = pd.read_csv('ACME.csv')['close'].mean()")
     found = failures("""
