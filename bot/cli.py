@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import warnings
 
 import typer
 
@@ -31,6 +32,8 @@ app.command()(serve.serve)
 def main() -> None:
     """Run a command. Exit 0 when done, 1 when a check or run failed, and 2 on bad input."""
     gc.set_threshold(100_000)  # A run keeps a small tuple for every decision, and they form no cycles.
+    # Python 3.12 and later complain of Backtrader's docstrings whenever they compile it.
+    warnings.filterwarnings("ignore", category=SyntaxWarning, module=".*backtrader")
     arguments = [argument for argument in sys.argv[1:] if argument != "--traceback"]
     try:
         app(arguments, prog_name="swanwick")
