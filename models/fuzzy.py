@@ -16,7 +16,6 @@ from models.indicators import Floats
 
 BUY, HOLD, SELL, ANY = 0, 1, 2, 3
 VARIABLES = ("K", "D", "RSI", "ACTION")
-EDGES = ("buy_high", "hold_low", "hold_high", "sell_low")
 
 INITIAL_SETS = np.array([[20, 20, 80, 80], [20, 20, 80, 80], [30, 30, 70, 70], [20, 20, 80, 80]], dtype=float)
 INITIAL_SPREAD = 15.0

@@ -17,7 +17,6 @@ VOLATILITY_DAYS = 30
 BOLLINGER_DAYS = 20
 MONEY_FLOW_DAYS = 14
 WILLIAMS_DAYS = 12
-INPUTS = 14
 LOOKBACK = 33  # Days before all 14 inputs exist: MACD smooths a 26-day average over 9 more.
 MEMORY = 600  # Days after which a bar has faded from every average here beyond the last bit.
 

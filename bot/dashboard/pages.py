@@ -165,7 +165,9 @@ def _equity(run: Run, benchmark: Run, expectation: Expectation, prior: Any) -> l
     ]
     caption = f"{chart.caption}. Each day has its own range, so a brief stray outside it is to be expected"
     headline, _, figures = str(expectation).partition(": ")
-    finding = Finding("plain" if expectation.within else "doubt", headline, [figures.capitalize()])
+    finding = Finding(
+        "plain" if expectation.within else "doubt", headline, [figures[:1].upper() + figures[1:]]
+    )
     return [finding, replace(chart, traces=[*band, *chart.traces], caption=caption)]
 
 

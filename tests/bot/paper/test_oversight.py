@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from bot import backtest, paper
+from bot.paper import notices
 from tests.bot.paper.accounts import (
     ACCOUNT,
     KEEPER,
@@ -292,3 +293,8 @@ def test_stale_data_is_sent(inbox):
     open_on(prices := feed(), market="crypto")
     paper.step(ACCOUNT, now=utc(f"{prices.date(30)} 01:00"))
     assert f"stale: {prices.date(30)}" in inbox.messages[-1]
+
+
+def test_text_in_a_notification_alerts_no_whole_channel(inbox):
+    assert notices.send("title", "bought @everyone, said me@example.com")
+    assert inbox.messages == ["title\nbought @\N{ZERO WIDTH SPACE}everyone, said me@example.com"]
