@@ -44,6 +44,11 @@ class Job:
     benchmark_limits: Limits
     notes: Sequence[str]
 
+    @property
+    def in_sample(self) -> list[str]:
+        """The note, if any, that the settings were chosen on days of this job."""
+        return _in_sample(self.settings, self.benchmark)
+
 
 @dataclass(frozen=True)
 class Request:
@@ -119,10 +124,7 @@ def plan_job(settings: Settings, universe: Universe, lineup: Lineup) -> Job:
         for symbol, recipe in filled.own.items()
         if filled.runs
     ]
-    if settings.chosen_until and np.datetime64(benchmark.day_before + 1, "D") < np.datetime64(
-        settings.chosen_until
-    ):
-        notes.append(f"In-sample up to {settings.chosen_until}: these settings were chosen on those days.")
+    notes += _in_sample(settings, benchmark)
     if unused := sorted(set(settings.symbols) - {prices.symbol for prices in universe.series}):
         notes.append(f"The settings for {', '.join(unused)} are unused, as this run has no such symbol.")
     return Job(
@@ -154,6 +156,13 @@ def _sources(data: Data | None) -> list[Source]:
     if isinstance(data, Sequence) and data and all(isinstance(each, str | os.PathLike) for each in data):
         return [source for each in data for source in sources(str(each))]
     raise InputError("Give data as a DataFrame, a dictionary of them by symbol, or one or more paths.")
+
+
+def _in_sample(settings: Settings, plan: Plan) -> list[str]:
+    chosen = settings.chosen_until
+    if chosen and np.datetime64(plan.day_before + 1, "D") < np.datetime64(chosen):
+        return [f"In-sample up to {chosen}: these settings were chosen on those days."]
+    return []
 
 
 def _distinct(names: Sequence[str]) -> list[str]:

@@ -51,7 +51,7 @@ def open_account(account: AccountPath, config: AccountPath | None = None, **opti
     priors = prior_records(job)
     with create(path) as ledger:
         ledger.insert("coins", coins)
-        ledger.set_health(priors=priors)
+        ledger.set_health(priors=priors, in_sample=job.in_sample or None)
         records.write_charter(ledger, charter, charter.start, [], utc_now())
         ledger.set_health(due=next_due(ledger, charter, job.universe))
         for series, prices in zip(charter.series, job.universe.series, strict=True):
@@ -94,7 +94,7 @@ def adopt(
                 raise RunError("The account moved on meanwhile, so nothing was adopted. Try again.")
             if changes or new.origin != old.origin:
                 records.write_charter(ledger, new, last + ONE_DAY if last else old.start, changes, utc_now())
-            ledger.set_health(priors=priors)
+            ledger.set_health(priors=priors, in_sample=job.in_sample or ledger.health("in_sample"))
     return changes
 
 

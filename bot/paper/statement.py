@@ -113,6 +113,7 @@ def read_statement(ledger: Ledger, now: dt.datetime) -> Statement:
     kinds = [kind for _, kind, _ in interventions.pending(ledger, next_open)]
     books = [interventions.carry_out(kinds, charter, n, run.trading.books)[0] for n, run in enumerate(runs)]
     notes = [
+        *(ledger.health("in_sample") or ()),
         *enrolment.differences(charter),
         *(f"Order {ticket} {tickets.LIVE[ticket.state]}." for ticket in tickets.live(ledger)),
         *(f"A {kind} takes effect from {date}." for _, kind, date in interventions.pending(ledger)),

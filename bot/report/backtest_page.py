@@ -31,6 +31,7 @@ TONES: dict[str, Tone] = {
 def backtest_page(backtest: "Backtest") -> Page:
     job, runs, benchmark = backtest.job, backtest.compared, backtest.benchmark
     opening: list[Block] = [
+        *(Finding("doubt", note) for note in job.in_sample),
         *(finding(verdict, run, benchmark) for verdict, run in zip(backtest.verdicts, runs, strict=False)),
         *(spread_line(spread, benchmark.measures["sharpe"]) for spread in backtest.seeds),
         *map(permutation_line, backtest.permutations),

@@ -60,7 +60,7 @@ def _forecasts(bars: Sequence[Shown], figures: Mapping[Run, Figures]) -> Iterato
     ]
     if rows:
         caption = (
-            "Out-of-sample errors in the next close, over all symbols. "
+            "Errors in the next close, each forecast the day before, over all symbols. "
             "A forecast has value only if it beats guessing no change."
         )
         yield Gallery(["Symbol"], choices)

@@ -14,8 +14,12 @@ from bot.paper.records import environment
 from bot.report.blocks import Block, Section, Table, Verbatim
 from strategies.catalogue import Recipe
 
-SECRET_PARAMETER = re.compile(r"token|secret|passw|credential|webhook|(api|access|private)_?key|^key$", re.I)
-PASSWORD_IN_ADDRESS = re.compile(r"(?<=://)[^/\s@\"]+(?=@)")
+SECRET_PARAMETER = re.compile(
+    r"token|secret|passw|credential|webhook|(api|access|private)_?key|\bkey\b", re.I
+)
+PASSWORD_IN_ADDRESS = re.compile(
+    r'(?<=://)[^/\s"\0]+(?=@)|(?:(?<=key=)|(?<=token=)|(?<=secret=)|(?<=password=))[^&\s"\0]+', re.IGNORECASE
+)
 DIGEST_LENGTH = 16
 
 
@@ -76,7 +80,7 @@ def _parameters(recipe: Recipe) -> Any:
 def _storable(value: Any, name: str = "") -> Any:
     """TOML has no null, so a parameter that is None is left to its default."""
     if isinstance(value, Mapping):
-        return {key: _storable(each, key) for key, each in value.items() if each is not None}
+        return {key: _storable(each, f"{name} {key}") for key, each in value.items() if each is not None}
     if isinstance(value, list):
         return [_storable(str(each) if each is None else each, name) for each in value]
     return "[secret]" if isinstance(value, str) and value and SECRET_PARAMETER.search(name) else value

@@ -234,7 +234,8 @@ def _trials(sweep: Sweep) -> Listing:
 
 
 def _how(sweep: Sweep) -> Iterator[Block]:
-    yield "Run swanwick sweep with the settings below as --config, and the same grid. It tried these values:"
+    options = f"--reselect {sweep.reselect}" + (f" --budget {sweep.budget}" if sweep.budget else "")
+    yield f"Run swanwick sweep {options} with the settings below as --config, and the same grid. It tried:"
     tried: dict[str, list[Any]] = {}
     for trial in sweep.results:
         for key, value in trial.variant.params.items():

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from bot.paper.health import redacted
 from bot.report.blocks import Block, Listing, Section, Tabs
+from bot.report.provenance import without_secrets
 from bot.results import Run
 from brokers import codes
 
@@ -37,7 +37,7 @@ def explained_fills(run: Run, among: int = 1) -> pd.DataFrame:
     orders = pd.DataFrame({"symbol": fills["symbol"].to_numpy(), "day": days}).sort_values("day")
     said = pd.merge_asof(orders.reset_index(), asked, on="day", by="symbol").set_index("index").sort_index()
     rows = zip(filled["reason"].tolist(), said["reason"].fillna("").tolist(), strict=True)
-    reasons = redacted("\0".join(_reason(code, words) for code, words in rows)).split("\0")
+    reasons = without_secrets("\0".join(_reason(code, words) for code, words in rows)).split("\0")
     reasons = [each if len(each) <= LONGEST_REASON else each[:LONGEST_REASON] + "…" for each in reasons]
     sizes = np.cumsum([len(each.encode(errors="replace")) for each in reasons[::-1]])[::-1]
     return fills.assign(reason=reasons)[sizes <= REASON_BYTES // among]

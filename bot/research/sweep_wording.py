@@ -1,10 +1,10 @@
 """A sweep in plain words and rows."""
 
-import math
 from itertools import groupby
 
 import numpy as np
 
+from bot.report.blocks import figure
 from bot.report.wording import costs_in_words, symbols_in_brief
 from bot.research.bench import Variant
 from bot.research.sweeping import Sweep
@@ -54,7 +54,7 @@ def best_rows(sweep: Sweep) -> list[list[str]]:
     rows = [(named(sweep, v), s.total_return, s.sharpe, s.max_drawdown) for v, s in sweep.scored[:SHOWN]]
     rows.append((sweep.benchmark.strategy, held["total_return"], held["sharpe"], held["max_drawdown"]))
     return [
-        [name, f"{total:+.1%}", _or_none(sharpe, ".2f"), f"{fall:.1%}"] for name, total, sharpe, fall in rows
+        [name, f"{total:+.1%}", figure(sharpe, ".2f"), f"{fall:.1%}"] for name, total, sharpe, fall in rows
     ]
 
 
@@ -62,11 +62,11 @@ def evidence(sweep: Sweep) -> list[str]:
     """Return what the best trial is worth once the choosing is allowed for."""
     deflated, overfit, spa = sweep.deflated_sharpe, sweep.overfit_probability, sweep.spa_p_value
     return [
-        f"Deflated Sharpe {_or_none(deflated, '.0%')}: the confidence that the best truly beats "
+        f"Deflated Sharpe {figure(deflated, '.0%')}: the confidence that the best truly beats "
         f"buy-and-hold, after {_trials(sweep.tried.count)} on this data. Look for 95%.",
-        f"Probability of overfitting {_or_none(overfit, '.0%')}: how often the best on half of the days "
+        f"Probability of overfitting {figure(overfit, '.0%')}: how often the best on half of the days "
         "fell below the median on the rest. Chance gives 50%.",
-        f"Superior predictive ability, p = {_or_none(spa, '.3f')}: how often luck gives some trial such a "
+        f"Superior predictive ability, p = {figure(spa, '.3f')}: how often luck gives some trial such a "
         "lead. Look for 0.05 or less.",
         FINDINGS[sweep.finding],
     ]
@@ -82,7 +82,3 @@ def failure_lines(sweep: Sweep) -> list[str]:
 
 def _trials(count: int) -> str:
     return f"{count:,} trial" + "s" * (count != 1)
-
-
-def _or_none(value: float, form: str) -> str:
-    return format(value, form) if math.isfinite(value) else "n/a"

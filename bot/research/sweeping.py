@@ -53,6 +53,8 @@ class Sweep:
     intents: Mapping[str, NDArray[Any]]
     tried: Tried
     resumed: int
+    reselect: Reselect
+    budget: int | None
 
     @cached_property
     def scored(self) -> list[tuple[Variant, Score]]:
@@ -254,7 +256,17 @@ def run_sweep(
     walk_forward = trial_log.walk_forward_key(sharpes, reselect) if len(choices) > 1 else None
     tried = trial_log.record(bench.home.job, sharpes, walk_forward)
     return Sweep(
-        bench, request.traded, request.companion, stretches, results, choices, intents, tried, search.resumed
+        bench,
+        request.traded,
+        request.companion,
+        stretches,
+        results,
+        choices,
+        intents,
+        tried,
+        search.resumed,
+        reselect,
+        budget,
     )
 
 

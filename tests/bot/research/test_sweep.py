@@ -338,6 +338,8 @@ def test_the_chosen_config_repeats_the_chosen_trial_from_any_folder(tmp_path, mo
     (run,) = swanwick("backtest", "--config", "chosen.toml", "--json").json["runs"]
     assert result["chosen"]["params"] == result["best"]["params"]
     assert f"In-sample up to {run['end']}" in swanwick("backtest", "--config", "chosen.toml").out
+    assert swanwick("paper", "open", "a.db", "--config", "chosen.toml", "--start", run["start"]).status == 0
+    assert "In-sample up to" in swanwick("paper", "status", "a.db").out
     assert run["total_return"] == result["best"]["total_return"]
 
 
