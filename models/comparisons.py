@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from models.candle_words import one_thread
 from models.forecaster import BATCH, PRICES, Companion, Design, Head, validation_days
 from models.indicators import Floats, Series
-from models.lstm import _libraries
+from models.lstm import libraries
 
 SVR_MARGIN = 0.01  # Of the training range of prices. The library's 0.1 would forgive many days' moves.
 
@@ -66,7 +66,7 @@ def _back_propagation(windows: Windows, targets: Windows, design: Design, seed: 
 @cache
 def _cnn(shape: tuple[int, ...], units: int) -> tuple[Any, list[Any]]:
     """Return this process's CNN of a shape, which is slow to trace, and its optimizer's first state."""
-    _, keras = _libraries()
+    _, keras = libraries()
     model = keras.Sequential(
         [
             keras.Input(shape),
@@ -83,7 +83,7 @@ def _cnn(shape: tuple[int, ...], units: int) -> tuple[Any, list[Any]]:
 
 def _convolutional(windows: Windows, targets: Windows, design: Design, seed: int) -> Iterator[Predictor]:
     """Yield, after each epoch, a network with two convolutions over the days in place of the LSTM layers."""
-    _, keras = _libraries()
+    _, keras = libraries()
     model, untrained_optimizer = _cnn(windows.shape[1:], design.units)
     random = np.random.default_rng(seed)
     model.optimizer.set_weights(untrained_optimizer)

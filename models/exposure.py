@@ -9,7 +9,7 @@ LEVEL = 1e-9  # A close this near its average is not above it, so that rounding 
 
 
 def trend_share(close: Floats) -> float:
-    """Return the share of the 50, 100 and 200-day averages that the last close is above."""
+    """Return a third for each of the three moving averages that lies below the last close."""
     return sum(bool(close[-1] > close[-days:].mean() * (1 + LEVEL)) for days in TREND_DAYS) / len(TREND_DAYS)
 
 

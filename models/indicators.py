@@ -75,7 +75,7 @@ def place_in_range(series: Series, days: int) -> Floats:
 
 
 def stochastic(series: Series) -> tuple[Floats, Floats]:
-    """Return K and D, which smooth the 9-day RSV by thirds from 50."""
+    """Return K and D. Both start at 50, and each day K moves a third of the way to the RSV, and D to K."""
     k = smooth(place_in_range(series, KD_DAYS), 3, 50)
     return k, smooth(k, 3, 50)
 

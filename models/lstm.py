@@ -29,7 +29,7 @@ class Shape:
 
 
 @cache
-def _libraries() -> tuple[Any, Any]:
+def libraries() -> tuple[Any, Any]:
     """Import TensorFlow and Keras, with the switches fixed that would change the bits of a result."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.update(TF_ENABLE_ONEDNN_OPTS="0", KERAS_BACKEND="tensorflow")
@@ -46,7 +46,7 @@ def _libraries() -> tuple[Any, Any]:
 
 def _build(shape: Shape, seed: int) -> Any:
     # Each layer gets its own seed, because Keras's global seeding would also reseed the user's generators.
-    _, keras = _libraries()
+    _, keras = libraries()
     seeds = iter(np.random.default_rng(seed).integers(2**30, size=7).tolist())
 
     def lstm(sequences: bool) -> Any:
@@ -107,7 +107,7 @@ class Network:
     """Trains and runs any state of one shape. Get one from `network`."""
 
     def __init__(self, shape: Shape) -> None:
-        tf, keras = _libraries()
+        tf, keras = libraries()
         self._shape = shape
         model, optimizer = _build(shape, 0), keras.optimizers.Adam()
         optimizer.build(model.trainable_variables)

@@ -57,3 +57,8 @@ def evolve_threshold(forecasts: Floats, actual: Floats, seed: int, limits: Float
 def uncrossed(forecasts: Floats) -> Floats:
     """Sort rows of high, low and close so that the low is lowest and the high highest."""
     return np.sort(forecasts, axis=1)[:, [2, 0, 1]]
+
+
+def usable(forecasts: Floats, close: Floats) -> Floats:
+    """Return forecasts that an order can stand at: an offset carried through a crash can go below zero."""
+    return uncrossed(np.maximum(forecasts, close[:, None] / 100))

@@ -6,12 +6,9 @@ import numpy as np
 import talib
 from pydantic import Field
 
-from models.exposure import TREND_DAYS, trend_share, usual_volatility
+from models.exposure import LEVEL, TREND_DAYS, trend_share, usual_volatility
 from models.indicators import daily_volatility
 from strategies import Bars, Decision, Decisions, Signal
-
-# Two lines closer than this part of the price are level, so that rounding cannot make a crossing.
-LEVEL = 1e-9
 
 
 class BuyAndHold(Signal):

@@ -210,8 +210,7 @@ class LstmFuzzy(Signal):
     def _fuzzy_inputs(self, bars: Bars, corrected: Floats) -> tuple[Floats, Floats]:
         """Return the last days' usable forecasts, and the oscillators that the fuzzy system reads."""
         days = len(corrected)
-        # An offset carried through a crash can push a forecast below zero, where no order can stand.
-        forecasts = stbc.uncrossed(np.maximum(corrected, bars.close[-days:, None] / 100))
+        forecasts = stbc.usable(corrected, bars.close[-days:])
         series = series_of(bars).behind(days)
         paper = oscillators_ahead(series, forecasts) if self.use_forecast else oscillators(series)[-days:]
         further = [FURTHER_INPUTS[name](series)[-days:] for name in self._further]

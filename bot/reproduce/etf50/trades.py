@@ -106,7 +106,7 @@ def trade(sample: Sample, forecasts: Forecasts, parameters: Mapping[str, Any], s
     """Evolve the fuzzy sets on the training days, and trade all three strategies after them."""
     etf, evolution = sample.etf, _evolve(sample, forecasts, parameters, seed)
     close = etf.close[sample.training_days - 1 :]
-    usable = _usable(stages(forecasts, sample)["evolved"], close)
+    usable = stbc.usable(stages(forecasts, sample)["evolved"], close)
     inputs = oscillators_ahead(series_of(sample.bars), usable)
     decisions = {
         "one-time conversion": one_time_conversion(close, usable[:, 2]),
@@ -123,10 +123,6 @@ def trade(sample: Sample, forecasts: Forecasts, parameters: Mapping[str, Any], s
     )
 
 
-def _usable(forecasts: Floats, close: Floats) -> Floats:
-    return stbc.uncrossed(np.maximum(forecasts, close[:, None] / 100))  # No order can stand below zero.
-
-
 def _fuzzy(inputs: Floats, sets: Floats) -> Decisions:
     actions = fuzzy.actions(fuzzy.infer(inputs, sets, fuzzy.RULES["table"])[:, 3], sets)
     return Decisions.where(actions == fuzzy.BUY, actions == fuzzy.SELL)
@@ -135,7 +131,7 @@ def _fuzzy(inputs: Floats, sets: Floats) -> Decisions:
 def _evolve(sample: Sample, forecasts: Forecasts, parameters: Mapping[str, Any], seed: int) -> Evolution:
     days, bars = len(forecasts.training), sample.bars.head(sample.training_days - 1)
     actual = sample.actual[: sample.training_days][-days:]
-    usable = _usable(corrected(forecasts.training, actual, forecasts.thresholds), bars.close[-days:])
+    usable = stbc.usable(corrected(forecasts.training, actual, forecasts.thresholds), bars.close[-days:])
     inputs = oscillators_ahead(series_of(bars), usable)
     rehearsal = Rehearsal(bars, Context(MARKET, MARKET.cash, seed), days, usable[:, 0], usable[:, 1])
     return fuzzy.evolve_sets(

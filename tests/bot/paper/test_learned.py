@@ -28,7 +28,7 @@ def step():
         bot.paper.step(ACCOUNT)
     return any(each.doing for each in heard)
 
-models.lstm._libraries()
+models.lstm.libraries()
 for line in sys.stdin:
     print(in_child(step, float(line) or None), flush=True)
 """
