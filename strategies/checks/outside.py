@@ -54,7 +54,7 @@ def files_read(plan: Plan) -> Iterator[dict[Path, str]]:
 
 def is_users_data(path: Path) -> bool:
     """Tell a file of the user's own from those that libraries open."""
-    settings = [folder.resolve() for folder in Path.home().glob(".*")]  # Such as ~/.keras.
+    settings = [str(folder.resolve()) for folder in Path.home().glob(".*")]  # Such as ~/.keras.
     libraries = (sys.prefix, sys.base_prefix, "/proc", "/sys", "/usr", "/etc", *settings)
     return path.suffix.lower() in DATA_SUFFIXES and not any(path.is_relative_to(place) for place in libraries)
 
